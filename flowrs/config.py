@@ -1,0 +1,157 @@
+"""The operator's settings, from the environment and then `.env`. One that cannot be read stops the start."""
+
+import hashlib
+import re
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from flowrs.text import from_json
+
+MAX_AMOUNT = 10**15  # of tokens or usd_micros: sums of them stay exact in JSON and in 64 bits
+
+
+class BadSetting(Exception):
+    """The message names the setting and never shows a secret."""
+
+
+def _split(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _json(value: Any) -> Any:
+    return from_json(value) if isinstance(value, str) else value
+
+
+def _http_url(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s?#]", value):
+        raise ValueError("must be an http:// or https:// address with no query, such as http://127.0.0.1:8000")
+    return value.rstrip("/")
+
+
+def _header_safe(value: str) -> str:
+    if not re.fullmatch(r"[!-~]+", value):
+        raise ValueError("must be printable ASCII with no spaces, because it travels in a header")
+    return value
+
+
+def token_digest(token: str) -> str:
+    return "sha256:" + hashlib.sha256(token.encode()).hexdigest()
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Url = Annotated[str, AfterValidator(_http_url)]
+Key = Annotated[str, AfterValidator(_header_safe)]
+Token = Annotated[Key, Field(min_length=16)]
+Amount = Annotated[int, Field(gt=0, le=MAX_AMOUNT)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Dollars = Annotated[Decimal, Field(ge=0, le=100_000)]
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FLOWRS_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        str_strip_whitespace=True,
+    )
+
+    agent_token: Token | None = Field(None, repr=False)
+    person_token: Token | None = Field(None, repr=False)  # held as its digest
+    journal: str | None = Field(None, repr=False)
+    audit_log: Path | None = None
+    public_url: Url | None = None
+    allowed_hosts: Names = ()
+    secret_key: str | None = Field(None, min_length=32, repr=False)
+    build: str | None = Field(None, max_length=64)
+    workers: int = Field(2, ge=1, le=64)
+    drain_s: Seconds = 10
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    rate_agent_max_body_bytes: int = Field(4 * 2**20, ge=1024)
+    tools: Names = ()
+
+    threads_endpoint: Url | None = Field(None, repr=False)
+    threads_model: str | None = None
+    threads_api_key: Key | None = Field(None, repr=False)
+    anthropic_api_key: Key | None = Field(None, validation_alias="ANTHROPIC_API_KEY", repr=False)
+    anthropic_base_url: Url = Field("https://api.anthropic.com", validation_alias="ANTHROPIC_BASE_URL")
+    threads_window: int | None = Field(None, ge=512, le=10**9)
+    threads_price: Annotated[tuple[Dollars, Dollars] | None, NoDecode] = None
+    threads_max_output: int = Field(8192, ge=16, le=10**9)
+    threads_timeout_s: Seconds = 600
+    threads_extra: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json)] = {}
+    threads_events: Literal["call", "text"] = "call"
+    threads_budget: Amount = 200_000
+    threads_agent_max_budget: Amount = 2_000_000
+    threads_agent_daily_budget: Amount = 50_000_000
+
+    @field_validator("person_token")
+    @classmethod
+    def _digest(cls, value: str | None) -> str | None:
+        if value is None or re.fullmatch("sha256:[0-9a-fA-F]{64}", value):
+            return value and value.lower()
+        if value.startswith("sha256:"):
+            raise ValueError("sha256: must be followed by 64 hexadecimal digits")
+        return token_digest(value)
+
+    @field_validator("journal")
+    @classmethod
+    def _path_or_postgres(cls, value: str | None) -> str | None:
+        if value and (value == ":memory:" or ("://" in value and not re.match("postgres(ql)?://", value))):
+            raise ValueError("must be the path of a SQLite file or a postgres:// URL")
+        return value
+
+    @field_validator("threads_price", mode="before")
+    @classmethod
+    def _two_prices(cls, value: Any) -> Any:
+        if value is not None and len(value := _split(value)) != 2:
+            raise ValueError("must be two numbers, dollars per million tokens in and out, such as 3,15")
+        return value
+
+    @field_validator("threads_extra")
+    @classmethod
+    def _leaves_the_reservation_true(cls, value: dict[str, Any]) -> dict[str, Any]:
+        ours = {"messages", "system", "tools", "model", "stream", "n", "max_tokens", "max_completion_tokens"}
+        if taken := sorted(ours & value.keys()):
+            raise ValueError(f"may not set {', '.join(taken)}, which flowRS sets or counts the cost by")
+        return value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.agent_token and self.person_token == token_digest(self.agent_token):
+            raise ValueError("FLOWRS_PERSON_TOKEN: must differ from FLOWRS_AGENT_TOKEN, or an agent could approve")
+        if self.threads_endpoint and not self.threads_model:
+            raise ValueError("FLOWRS_THREADS_MODEL: must name a model when FLOWRS_THREADS_ENDPOINT is set")
+        if self.on_postgres and not self.secret_key:
+            raise ValueError("FLOWRS_SECRET_KEY: must be set, alike on every host, when the journal is PostgreSQL")
+        return self
+
+    @property
+    def on_postgres(self) -> bool:
+        return "://" in (self.journal or "")
+
+
+@cache
+def config() -> Config:
+    try:
+        return Config()
+    except ValidationError as error:
+        raise BadSetting("\n".join(_describe(problem["loc"], problem["msg"]) for problem in error.errors())) from None
+    except (OSError, UnicodeError) as error:
+        raise BadSetting(f".env: cannot be read as UTF-8 text: {error}") from None
+
+
+def _describe(location: tuple[int | str, ...], message: str) -> str:
+    message = message.removeprefix("Value error, ")
+    if not location:
+        return message
+    name = str(location[0]).upper()
+    return f"{name if name.startswith('ANTHROPIC_') else 'FLOWRS_' + name}: {message}"

@@ -1,0 +1,63 @@
+"""Text and JSON that every database, provider and page can hold. Standard library only."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any
+
+MAX_DEPTH = 32
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Put U+FFFD in place of each NUL and lone surrogate, which PostgreSQL and providers refuse."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def excerpt(text: str, limit: int) -> str:
+    """The text if it has at most `limit` UTF-8 bytes, else its two ends around a mark that counts the rest."""
+    data = text.encode()
+    if len(data) <= limit:
+        return text
+    head, tail = data[: limit * 3 // 4], data[len(data) - limit // 4 :]
+    mark = f"\n[Excerpt: {len(data) - len(head) - len(tail)} of {len(data)} bytes are left out here.]\n"
+    return head.decode(errors="ignore") + mark + tail.decode(errors="ignore")
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def from_json(source: str | bytes, *, mend: bool = False) -> Any:
+    """Parse JSON from outside, raising ValueError with the cause for anything that could not be stored.
+
+    With `mend`, NULs and lone surrogates are substituted and not refused: a model cannot be sent a 400.
+    """
+    try:
+        return _checked(json.loads(source), MAX_DEPTH, mend)
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
+
+
+def _checked(value: Any, depth: int, mend: bool) -> Any:
+    if isinstance(value, str):
+        if mend:
+            return storable(value)
+        if found := _UNSTORABLE.search(value):
+            raise ValueError(f"a string holds U+{ord(found[0]):04X}, a NUL or lone surrogate, which is not text")
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("a number is NaN, infinite or too large")
+    elif isinstance(value, list | dict):
+        if depth == 0:
+            raise RecursionError
+        if isinstance(value, list):
+            return [_checked(item, depth - 1, mend) for item in value]
+        return {_checked(key, 0, mend): _checked(item, depth - 1, mend) for key, item in value.items()}
+    return value

@@ -1,0 +1,79 @@
+"""What a model is sent and what it answers, in no provider's format."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Assistant:
+    """It has text that is not blank, or calls, or both."""
+
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    opaque: Any = None  # `Reply.opaque`, when this very provider and model wrote it
+    rebased: bool = False  # what precedes this message has changed since it was written
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """One follows each call of an `Assistant`, at once and in order. Its text is never blank."""
+
+    call_id: str
+    text: str
+    error: bool = False
+
+
+Message = User | Assistant | ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """`messages` starts with a `User` and never ends with an `Assistant`. Two of a role may be adjacent."""
+
+    system: str
+    tools: list[dict[str, Any]]  # each has `name`, `description` and `parameters`, a JSON Schema
+    messages: list[Message]
+    max_output: int
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input: int  # every token of the prompt, the cached ones too
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A completion that reached its end marker. All of its text is storable."""
+
+    text: str
+    calls: tuple[tuple[str, str], ...] = ()  # name and arguments as written, which may not be JSON
+    usage: Usage | None = None
+    stop: str = "end"  # "end" when the model finished, "length" at the output cap, else the provider's own word
+    opaque: Any = None  # JSON that the provider wants back with this reply: thinking, signatures
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A completion that gave no reply.
+
+    `busy`, `overflow` and `refused` cost nothing; `cut_off` may have cost its most. `refused` needs a person.
+    """
+
+    kind: Literal["busy", "overflow", "refused", "cut_off"]
+    detail: str  # for a person: the cause and, where known, the cure
+    retry_after: float | None = None

@@ -1,0 +1,34 @@
+"""What the host needs of a model provider."""
+
+from typing import Protocol
+
+from threads.machine.transcript import Failure, Prompt, Reply, Usage
+
+
+class Price(Protocol):
+    def of(self, usage: Usage) -> int:
+        """The cost in millionths of a dollar, rounded up."""
+
+    def most(self, input_tokens: int, output_tokens: int) -> int:
+        """The most that so many tokens can cost, at the dearest tier and cache rate."""
+
+
+class Provider(Protocol):
+    """One instance serves every thread of a process. Only `discover` and `send` touch the network."""
+
+    name: str  # wire format and model; a reply's opaque fields go back only to the same name
+    simulated: bool
+    window: int | None  # in tokens; None until `discover` has succeeded
+    output_limit: int | None  # the model's own cap on a reply, where `discover` found one
+
+    def discover(self) -> Failure | None:
+        """Learn the window and load the price, so that no slice has to."""
+
+    def price(self) -> Price | None:
+        """None when it is unknown."""
+
+    def encode(self, prompt: Prompt) -> bytes:
+        """The request's body."""
+
+    def send(self, body: bytes) -> Reply | Failure:
+        """Make one request, never a second, and wait for it within the timeout."""
