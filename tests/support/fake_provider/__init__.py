@@ -1,0 +1,7 @@
+"""A model provider on loopback that refuses what hosted ones refuse. It shares no code with the product."""
+
+from tests.support.fake_provider.seen import Seen
+from tests.support.fake_provider.server import FakeProvider
+from tests.support.fake_provider.steps import call, drop, fail, hang, say
+
+__all__ = ["FakeProvider", "Seen", "call", "drop", "fail", "hang", "say"]

@@ -1,0 +1,120 @@
+"""The fake's side of Anthropic Messages."""
+
+import hashlib
+import json
+import re
+
+from tests.support.fake_provider.seen import Message, Seen, require
+
+CALL_ID = re.compile(r"[a-zA-Z0-9_-]+")
+
+_BLOCKS = {"user": ("text", "tool_result"), "assistant": ("text", "tool_use", "thinking")}
+
+
+def read(body, headers):
+    messages = [message for turn in body["messages"] for message in _messages(turn)]
+    tools = [tool["name"] for tool in body.get("tools", [])]
+    return Seen("anthropic", body, headers, _text(body.get("system", [])), tools, body.get("max_tokens"), messages)
+
+
+def _blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _text(content):
+    texts = [block["text"] for block in _blocks(content) if block["type"] == "text"]
+    require(all(text.strip() for text in texts), "blank text in a block")
+    return "".join(texts)
+
+
+def _messages(turn):
+    blocks = _blocks(turn["content"])
+    require(blocks, "a message with no content")
+    for block in blocks:
+        require(block["type"] in _BLOCKS[turn["role"]], f"a {block['type']} block from the {turn['role']}")
+    if turn["role"] == "assistant":
+        calls = [(block["id"], block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
+        return [Message("assistant", _text(blocks), calls)]
+    return [
+        Message("tool", _text(block["content"]), call_id=block["tool_use_id"])
+        if block["type"] == "tool_result"
+        else Message("user", _text([block]))
+        for block in blocks
+    ]
+
+
+def check(seen):
+    body = seen.body
+    require("anthropic-version" in seen.headers, "no anthropic-version header")
+    require("temperature" not in body, "a temperature, which a thinking model does not take")
+    require(seen.tools or "tool_choice" not in body, "tool_choice without tools")
+    require(all(tool["input_schema"]["type"] == "object" for tool in body.get("tools", [])), "a schema of no object")
+    blocks = [block for turn in body["messages"] for block in _blocks(turn["content"])]
+    marked = [*_blocks(body.get("system", [])), *body.get("tools", []), *blocks]
+    require(sum("cache_control" in block for block in marked) <= 4, "more than four cache_control marks")
+    before, owed = _start(body), 0
+    for turn in body["messages"]:
+        kinds = [block["type"] for block in _blocks(turn["content"])]
+        require(kinds.count("tool_result") == owed, "results that are not all in the message after their calls")
+        owed = kinds.count("tool_use")
+        for block in _blocks(turn["content"]):
+            if block["type"] == "thinking":
+                signed = block["signature"] == _sign(before, block["thinking"])
+                require(signed, "a thinking block has changed, or something before it has")
+            _absorb(before, turn["role"], block)
+
+
+def _absorb(digest, role, block):
+    kept = {key: value for key, value in block.items() if key != "cache_control"}
+    digest.update(json.dumps([role, kept]).encode())
+
+
+def _start(body):
+    digest = hashlib.sha256()
+    for block in [*_blocks(body.get("system", [])), *body.get("tools", [])]:
+        _absorb(digest, "system", block)
+    return digest
+
+
+def _sign(before, thinking):
+    return hashlib.sha256(before.digest() + thinking.encode()).hexdigest()
+
+
+def error(message, overflow=False):
+    return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+
+
+def stream(seen, answer, usage, serial):
+    before = _start(seen.body)
+    for turn in seen.body["messages"]:
+        for block in _blocks(turn["content"]):
+            _absorb(before, turn["role"], block)
+    thought = f"Thought {serial}."
+    thinking = _deltas("thinking_delta", "thinking", thought)
+    thinking.append({"type": "signature_delta", "signature": _sign(before, thought)})
+    blocks = [({"type": "thinking", "thinking": "", "signature": ""}, thinking)]
+    if answer.text:
+        blocks.append(({"type": "text", "text": ""}, _deltas("text_delta", "text", answer.text)))
+    for index, (name, arguments) in enumerate(answer.calls):
+        id = f"toolu_{serial}_{index}" if answer.id is None else answer.id
+        opening = {"type": "tool_use", "id": id, "name": name, "input": {}}
+        blocks.append((opening, _deltas("input_json_delta", "partial_json", arguments)))
+
+    first, last = {}, {}
+    if answer.usage is not False:
+        read = {"input_tokens": usage["input"] - usage["cached"], "cache_read_input_tokens": usage["cached"]}
+        first, last = {"usage": read | {"output_tokens": 1}}, {"usage": {"output_tokens": usage["output"]}}
+    events = [{"type": "message_start", "message": {"role": "assistant", "content": [], **first}}, {"type": "ping"}]
+    for index, (opening, deltas) in enumerate(blocks):
+        events.append({"type": "content_block_start", "index": index, "content_block": opening})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    stop = "max_tokens" if answer.stop == "length" else answer.stop or ("tool_use" if answer.calls else "end_turn")
+    events.append({"type": "message_delta", "delta": {"stop_reason": stop}, **last})
+    if answer.ends:
+        events.append({"type": "message_stop"})
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
+def _deltas(kind, field, text):
+    return [{"type": kind, field: part} for part in (text[: len(text) // 2], text[len(text) // 2 :])]

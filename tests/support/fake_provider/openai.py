@@ -1,0 +1,67 @@
+"""The fake's side of chat completions."""
+
+import json
+import re
+
+from tests.support.fake_provider.seen import Message, Seen, Violation, require
+
+CALL_ID = re.compile(r"[a-zA-Z0-9]{9}")  # Mistral's rule, the narrowest among servers of this format
+
+
+def read(body, headers):
+    turns = list(body["messages"])
+    system = turns.pop(0)["content"] if turns and turns[0]["role"] == "system" else ""
+    tools = [tool["function"]["name"] for tool in body.get("tools", [])]
+    cap = body.get("max_completion_tokens", body.get("max_tokens"))
+    return Seen("openai", body, headers, system, tools, cap, [_message(turn) for turn in turns])
+
+
+def _message(turn):
+    require(turn["role"] in ("user", "assistant", "tool"), f"a message with the role {turn['role']!r}")
+    require(turn.get("tool_calls") != [], "an empty list of calls")
+    calls = [
+        (call["id"], call["function"]["name"], _arguments(call["function"]["arguments"]))
+        for call in turn.get("tool_calls", [])
+    ]
+    return Message(turn["role"], turn.get("content") or "", calls, turn.get("tool_call_id"))
+
+
+def _arguments(text):
+    try:
+        return json.loads(text)
+    except (TypeError, ValueError):
+        raise Violation("arguments that are not JSON") from None
+
+
+def check(seen):
+    require(seen.tools or "parallel_tool_calls" not in seen.body, "parallel_tool_calls without tools")
+    require(seen.body["messages"][0]["role"] != "system" or seen.system.strip(), "blank text from the system")
+
+
+def error(message, overflow=False):
+    return {"error": {"message": message, "code": "context_length_exceeded" if overflow else None}}
+
+
+def stream(seen, answer, usage, serial):
+    deltas = [{"role": "assistant", "content": None}, *({"content": part} for part in _halves(answer.text))]
+    for index, (name, arguments) in enumerate(answer.calls):
+        id = f"call_{serial}_{index}" if answer.id is None else answer.id
+        opening = {"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": ""}}
+        pieces = [opening, *({"index": index, "function": {"arguments": part}} for part in _halves(arguments))]
+        deltas += [{"tool_calls": [piece]} for piece in pieces]
+    chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
+    stop = answer.stop or ("tool_calls" if answer.calls else "stop")
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": stop}]})
+    if answer.usage is not False and seen.body.get("stream_options", {}).get("include_usage"):
+        counts = {
+            "prompt_tokens": usage["input"],
+            "completion_tokens": usage["output"],
+            "total_tokens": usage["input"] + usage["output"],
+            "prompt_tokens_details": {"cached_tokens": usage["cached"]},
+        }
+        chunks.append({"choices": [], "usage": counts})
+    return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + ("data: [DONE]\n\n" if answer.ends else "")
+
+
+def _halves(text):
+    return [part for part in (text[: len(text) // 2], text[len(text) // 2 :]) if part]

@@ -1,0 +1,54 @@
+"""What a test tells the fake to do with one request."""
+
+import json
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str = ""
+    calls: tuple = ()  # of (name, arguments as text)
+    id: str | None = None
+    usage: bool | dict = True
+    stop: str | None = None
+    ends: bool = True
+
+
+@dataclass(frozen=True)
+class Fail:
+    status: int
+    body: dict | str | bytes | None
+    retry_after: float | str | None
+
+
+@dataclass(frozen=True)
+class Hang:
+    then: "Answer | Fail | Hang"
+
+
+def say(text, usage=True, stop=None):
+    """`usage` is False to report none, or a dict that overrides `input`, `output` or `cached` (a part of `input`).
+
+    `stop` is sent as it is, except that "length" becomes each format's own word for the output cap.
+    """
+    return Answer(text, usage=usage, stop=stop)
+
+
+def call(name, arguments, text="", also=(), id=None, usage=True, stop=None):
+    """Arguments given as a string are sent as they are. With `id`, every call of the reply carries that one."""
+    calls = [(name, arguments), *also]
+    written = tuple((name, value if isinstance(value, str) else json.dumps(value)) for name, value in calls)
+    return Answer(text, written, id, usage, stop)
+
+
+def fail(status, body=None, retry_after=None):
+    return Fail(status, body, retry_after)
+
+
+def drop():
+    """A stream that is whole but for its end marker."""
+    return Answer("This reply never", ends=False)
+
+
+def hang(then=None):
+    return Hang(then or say("Done."))
