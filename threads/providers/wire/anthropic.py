@@ -1,0 +1,172 @@
+"""Anthropic Messages.
+
+A reply's opaque value lists its blocks in order: thinking whole, a text as its length, a call as a mark.
+"""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from threads.machine.transcript import Assistant, Failure, Message, Prompt, Reply, Usage, User
+from threads.providers.wire import stream
+from threads.providers.wire.failures import from_status
+from threads.providers.wire.shapes import dig, is_count, mended, part, patched
+
+URL_SETTING = "ANTHROPIC_BASE_URL"
+VERSION = "2023-06-01"
+
+_THINKING = ("thinking", "redacted_thinking")
+_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+
+failure = partial(from_status, url_setting=URL_SETTING, key_setting="ANTHROPIC_API_KEY")
+
+
+def request(prompt: Prompt, *, model: str, extra: dict[str, Any]) -> dict[str, Any]:
+    system, turns = _text_blocks(prompt.system), _turns(prompt.messages)
+    # The first mark serves every thread with these tools and instructions; the second, this thread's next turn.
+    for block in (*system, turns[-1]["content"][-1]):
+        block["cache_control"] = {"type": "ephemeral"}
+    body: dict[str, Any] = {
+        "model": model,
+        "max_tokens": prompt.max_output,
+        "stream": True,
+        "tool_choice": {"type": "auto", "disable_parallel_tool_use": True},
+        "tools": [
+            {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
+            for tool in prompt.tools
+        ],
+        **({"system": system} if system else {}),
+        "messages": turns,
+    }
+    return patched(body, extra if prompt.tools else extra | dict.fromkeys(("tools", "tool_choice")))
+
+
+def _turns(messages: list[Message]) -> list[dict[str, Any]]:
+    """The API joins neighbours of one role itself. Only a reply's results have to share a message."""
+    turns: list[dict[str, Any]] = []
+    for message in messages:
+        if isinstance(message, User):
+            turns.append({"role": "user", "content": [{"type": "text", "text": message.text}]})
+        elif isinstance(message, Assistant):
+            turns.append({"role": "assistant", "content": _assistant_blocks(message)})
+        else:
+            if turns[-1]["role"] == "assistant":
+                turns.append({"role": "user", "content": []})
+            result = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}
+            turns[-1]["content"].append(result | {"is_error": True} if message.error else result)
+    return turns
+
+
+def _assistant_blocks(message: Assistant) -> list[dict[str, Any]]:
+    text = message.text
+    calls = [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} for call in message.calls]
+    layout = [] if message.rebased else message.opaque or []
+    as_written = sum(block.get("length", 0) for block in layout) == len(text)
+    blocks: list[dict[str, Any]] = []
+    for block in layout:
+        if block["type"] in _THINKING:
+            blocks.append(block)
+            continue
+        length = block.get("length", 0) if as_written else len(text)
+        blocks += _text_blocks(text[:length])
+        text = text[length:]
+        if block["type"] == "tool_use" and calls:
+            blocks.append(calls.pop(0))
+    blocks += [*_text_blocks(text), *calls]
+    while blocks[-1]["type"] in _THINKING:  # the API refuses a message that ends in thinking
+        blocks.pop()
+    return blocks
+
+
+def _text_blocks(text: str) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+@dataclass
+class _Block:
+    start: dict[str, Any]
+    deltas: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def joined(self, key: str) -> str:
+        return mended(part(self.start, key, str) + "".join(self.deltas[key]))
+
+
+class Reader(stream.Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, _Block] = {}
+        self._reason: str | None = None  # None until the message has started
+        self._opening_usage: Any = None
+        self._closing_usage: Any = None
+
+    def _event(self, data: str) -> Reply | Failure | None:
+        event = json.loads(data)
+        match part(event, "type", str):
+            case "message_start":
+                self._reason, self._opening_usage = "", dig(event, "message", "usage")
+            case "content_block_start":
+                if (index := part(event, "index", int)) in self._blocks:
+                    raise ValueError("a block starts twice")
+                self._blocks[index] = _Block(part(event, "content_block", dict))
+            case "content_block_delta":
+                if (block := self._blocks.get(part(event, "index", int))) is None:
+                    raise ValueError("a delta belongs to no block")
+                for key in ("text", "thinking", "signature", "partial_json"):
+                    if piece := part(event.get("delta"), key, str):
+                        block.deltas[key].append(piece)
+            case "message_delta":
+                self._reason = part(event.get("delta"), "stop_reason", str) or self._reason
+                self._closing_usage = event.get("usage") or self._closing_usage
+            case "message_stop":
+                return self._reply()
+        return stream.reported_error(event)
+
+    def _whole(self, answer: Any) -> Reply:
+        if not isinstance(dig(answer, "content"), list):
+            raise ValueError("it holds no content")
+        self._blocks = dict(enumerate(map(_Block, answer["content"])))
+        self._reason, self._closing_usage = part(answer, "stop_reason", str), answer.get("usage")
+        return self._reply()
+
+    def _reply(self) -> Reply:
+        if self._reason is None:
+            raise ValueError("it holds no message")
+        texts: list[str] = []
+        calls: list[tuple[str, str]] = []
+        layout: list[dict[str, Any]] = []
+        for block in self._blocks.values():
+            match kind := part(block.start, "type", str):
+                case "text":
+                    texts.append(block.joined("text"))
+                    layout.append({"type": kind, "length": len(texts[-1])})
+                case "tool_use":
+                    arguments = block.joined("partial_json") or json.dumps(block.start.get("input", {}))
+                    calls.append((block.joined("name"), arguments))
+                    layout.append({"type": kind})
+                # A thought that the output cap cut short has no signature, and would be refused.
+                case "thinking" if signature := block.joined("signature"):
+                    layout.append({"type": kind, "thinking": block.joined("thinking"), "signature": signature})
+                case "redacted_thinking":
+                    layout.append({"type": kind, "data": block.joined("data")})
+        opaque = layout if any(block["type"] in _THINKING for block in layout) else None
+        usage = _usage(self._opening_usage, self._closing_usage)
+        return Reply("".join(texts), tuple(calls), usage, _stop(self._reason, bool(calls)), opaque)
+
+
+def _stop(reason: str, has_calls: bool) -> str:
+    if reason == "tool_use" or (reason in ("end_turn", "stop_sequence") and not has_calls):
+        return "end"
+    return "length" if reason == "max_tokens" else stream.own_word(reason)
+
+
+def _usage(opening: Any, closing: Any) -> Usage | None:
+    """Counts are running totals, so the output is unknown unless the closing report has it."""
+    reports = [[count for usage in (opening, closing) if (count := dig(usage, key)) is not None] for key in _COUNTS]
+    if not reports[0] or dig(closing, "output_tokens") is None:
+        return None
+    if not all(is_count(count) for counts in reports for count in counts):
+        return None
+    fresh, read, written, output = (max(counts, default=0) for counts in reports)
+    return Usage(fresh + read + written, output, read, written) if fresh + read + written else None

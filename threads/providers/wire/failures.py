@@ -1,0 +1,82 @@
+"""What an error from a provider means. Both formats use statuses alike, and gateways mix their error bodies."""
+
+import json
+import re
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from flowrs.text import from_json, storable
+from threads.machine.transcript import Failure
+from threads.providers.wire.shapes import dig
+
+MAX_RETRY_AFTER_S = 86_400.0
+
+_OVERFLOW = re.compile(
+    "context_length_exceeded|exceed_context_size_error|prompt is too long|maximum (context|prompt) length"
+    "|exceeds? (the )?(available )?context|input token count .{0,20}exceeds",
+    re.IGNORECASE,
+)
+# The bare word "quota" is no sign: Gemini uses it for a limit by the minute, which waiting cures.
+_OUT_OF_CREDIT = re.compile(
+    "insufficient[_ ](quota|balance|credit)|credit balance|billing_(error|hard_limit|not_active)|spend(ing)?[_ ]limit",
+    re.IGNORECASE,
+)
+
+
+def from_status(
+    status: int, body: bytes, retry_after: str | None, now: float, *, url_setting: str, key_setting: str
+) -> Failure:
+    """`now`, in seconds since the epoch, dates a Retry-After that names a time."""
+    text = body.decode(errors="replace")
+    try:
+        words = _words(from_json(text, mend=True))
+    except ValueError:
+        words = storable(text).strip()
+    said = f" It said: {words}" if words else ""
+    answered = f"The provider answered {status}"
+
+    if status in (504, 524):
+        return Failure("cut_off", f"{answered}: a gateway gave up waiting.{said}", _wait(retry_after, now))
+    if status in (400, 413, 422) and _OVERFLOW.search(text):
+        return Failure("overflow", f"{answered}: the prompt does not fit. Check FLOWRS_THREADS_WINDOW.{said}")
+    if status == 402 or (400 <= status < 500 and _OUT_OF_CREDIT.search(text)):
+        return Failure("refused", f"{answered}: the account behind {key_setting} is out of credit or quota.{said}")
+    if status in (408, 409, 429) or status >= 500:
+        return Failure("busy", f"{answered}.{said}", _wait(retry_after, now))
+    if status < 300:
+        return Failure("cut_off", f"{answered}, with no completion. Check {url_setting}.{said}")
+    if status < 400:
+        return Failure("refused", f"{answered}, a redirect, which is not followed. Correct {url_setting}.")
+    if status in (401, 403):
+        return Failure("refused", f"{answered}. Check {key_setting}.{said}")
+    if status in (404, 405):
+        return Failure("refused", f"{answered}. Check {url_setting} and FLOWRS_THREADS_MODEL.{said}")
+    settings = "FLOWRS_THREADS_MODEL, FLOWRS_THREADS_MAX_OUTPUT, FLOWRS_THREADS_EXTRA and FLOWRS_THREADS_EVENTS"
+    return Failure("refused", f"{answered}. Check {settings}.{said}")
+
+
+def from_error(error: Any) -> Failure:
+    """An error inside a 200. The model may have run before it, unless the prompt never fitted."""
+    said = f"It said: {storable(_words(error))}"
+    if _OVERFLOW.search(json.dumps(error)):
+        return Failure("overflow", f"The prompt does not fit. Check FLOWRS_THREADS_WINDOW. {said}")
+    return Failure("cut_off", f"The provider reported an error inside its answer. {said}")
+
+
+def _words(body: Any) -> str:
+    places = (dig(body, "error", "message"), dig(body, "error"), dig(body, "message"), body)
+    return next((place for place in places if isinstance(place, str)), json.dumps(body))
+
+
+def _wait(retry_after: str | None, now: float) -> float | None:
+    if retry_after is None:
+        return None
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after.strip()):
+        return min(float(retry_after), MAX_RETRY_AFTER_S)
+    try:
+        when = parsedate_to_datetime(retry_after)
+        seconds = when.replace(tzinfo=when.tzinfo or UTC).timestamp() - now
+    except (ValueError, OverflowError):
+        return None
+    return min(max(seconds, 0.0), MAX_RETRY_AFTER_S)

@@ -1,0 +1,81 @@
+"""The body of a 200, read as it arrives: server-sent events, or one JSON value from a server that does not stream."""
+
+import codecs
+import io
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from threads.machine.transcript import Failure, Reply
+from threads.providers.wire.failures import from_error
+from threads.providers.wire.shapes import dig, mended
+
+
+class Reader(ABC):
+    """`feed` it each chunk until `done` or the body's end, then call `finish`. Neither raises."""
+
+    def __init__(self) -> None:
+        self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), True)
+        self._line: list[str] = []
+        self._data: list[str] = []
+        self._plain: list[str] | None = []  # None from the first data line on
+        self._outcome: Reply | Failure | None = None
+
+    @property
+    def done(self) -> bool:
+        return self._outcome is not None
+
+    def feed(self, chunk: bytes) -> None:
+        with self._reading():
+            self._take(self._decoder.decode(chunk))
+
+    def finish(self) -> Reply | Failure:
+        with self._reading():
+            self._take(self._decoder.decode(b"", final=True) + "\n\n")
+            if self._plain is not None and not self.done:
+                answer = json.loads("\n".join(self._plain))
+                self._outcome = reported_error(answer) or self._whole(answer)
+        return self._outcome or Failure("cut_off", "The provider's stream stopped before its end marker.")
+
+    @abstractmethod
+    def _event(self, data: str) -> Reply | Failure | None:
+        """Take one event's data, and give the outcome if this event settles it."""
+
+    @abstractmethod
+    def _whole(self, answer: Any) -> Reply | Failure:
+        """Take an answer that was not streamed."""
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, RecursionError) as error:
+            self._outcome = Failure("cut_off", f"The provider's answer cannot be read: {error}")
+
+    def _take(self, text: str) -> None:
+        *ended, rest = text.split("\n")
+        for piece in ended:
+            if self.done:
+                return
+            line, self._line = "".join([*self._line, piece]), []
+            if line.startswith("data:"):
+                self._data.append(line.removeprefix("data:"))
+                self._plain = None
+            elif self._plain is not None:
+                self._plain.append(line)
+            elif not line:
+                data, self._data = "\n".join(self._data).strip(), []
+                self._outcome = self._event(data) if data else None
+        self._line.append(rest)
+
+
+def reported_error(value: Any) -> Failure | None:
+    failed = dig(value, "error") or "error" in (dig(value, "type"), dig(value, "object"))
+    return from_error(value) if failed else None
+
+
+def own_word(reason: str) -> str:
+    """A stop reason that we do not know. It must never read as our "end", which lets calls run."""
+    return "unknown" if reason in ("", "end") else mended(reason[:64])
