@@ -1,0 +1,200 @@
+"""The providers that are reached over HTTP."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from flowrs.config import Config
+from flowrs.text import from_json, storable, to_json
+from threads.machine.transcript import Failure, Prompt, Reply
+from threads.providers import prices
+from threads.providers.base import Price
+from threads.providers.connection import Broken, Server
+from threads.providers.wire import anthropic, listings, openai
+from threads.providers.wire.listings import Limits
+
+DEFAULT_ANTHROPIC_MODEL = "claude-sonnet-5-5"
+LOOKUP_TIMEOUT_S = 20.0
+MAX_DETAIL = 700
+MAX_ERROR_BYTES = 2**16
+
+
+class _Unavailable(Exception):
+    """A lookup that may work later."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = replace(failure, kind="busy")
+
+
+class _Remote(ABC):
+    simulated = False
+
+    _wire: ModuleType
+    _path: str
+
+    def __init__(self, config: Config, name: str, model: str, server: Server, listed_at: str | None) -> None:
+        self.name = f"{name}:{model}"
+        self.window: int | None = None
+        self.output_limit: int | None = None
+        self._config = config
+        self._model = model
+        self._server = server
+        self._listed_at = listed_at
+        self._lock = threading.Lock()
+        self._lookups = 0
+        self._lookup_failure: Failure | None = None
+        self._lookup_refusal = ""
+
+    @abstractmethod
+    def encode(self, prompt: Prompt) -> bytes: ...
+
+    @abstractmethod
+    def _ask_limits(self) -> Limits: ...
+
+    def price(self) -> Price | None:
+        return self._price
+
+    @cached_property
+    def _price(self) -> Price | None:
+        return prices.find(self._config, self._model, self._listed_at)
+
+    def send(self, body: bytes) -> Reply | Failure:
+        outcome = self._complete(body)
+        return self._shown(outcome) if isinstance(outcome, Failure) else outcome
+
+    def discover(self) -> Failure | None:
+        lookups = self._lookups
+        with self._lock:
+            # Callers that queued behind a lookup share its failure. The next to come asks again.
+            if self.window is None and self._lookups == lookups:
+                failure = self._learn()
+                self._lookup_failure = failure and self._shown(failure)
+                self._lookups += 1
+            return self._lookup_failure
+
+    def _complete(self, body: bytes) -> Reply | Failure:
+        url = self._server.url + self._path
+        try:
+            with self._server.exchange(url, body, self._config.threads_timeout_s) as (response, chunks):
+                if response.status_code != 200:
+                    return self._failure(response, chunks)
+                reader = self._wire.Reader()
+                for chunk in chunks:
+                    reader.feed(chunk)
+                    if reader.done:
+                        break
+                outcome: Reply | Failure = reader.finish()
+                return outcome
+        except Broken as broken:
+            if not broken.sent:
+                return self._unreachable(broken)
+            cure = "If replies need longer, raise FLOWRS_THREADS_TIMEOUT_S."
+            return Failure("cut_off", f"The provider's answer was cut off: {broken}. {cure}")
+
+    def _learn(self) -> Failure | None:
+        self.price()
+        self._lookup_refusal = ""
+        try:
+            limits = Limits(self._config.threads_window) if self._config.threads_window else self._ask_limits()
+        except _Unavailable as unavailable:
+            return unavailable.failure
+        window = limits.window
+        if window is None and (entry := prices.listed(self._model, self._listed_at)):
+            window = entry.context_window
+        if window is None:
+            unknown = f"The window of {self._model} is unknown. Set FLOWRS_THREADS_WINDOW to its size in tokens."
+            return Failure("refused", f"{unknown} {self._lookup_refusal}".strip())
+        self.output_limit = limits.output
+        self.window = window
+        return None
+
+    def _look_up(self, url: str, body: bytes | None = None, timeout_s: float = LOOKUP_TIMEOUT_S) -> Any:
+        """The JSON at a URL, or None where the server has none to give."""
+        try:
+            with self._server.exchange(url, body, min(timeout_s, self._config.threads_timeout_s)) as (response, chunks):
+                if response.status_code == 200:
+                    with suppress(ValueError):
+                        return from_json(b"".join(chunks), mend=True)
+                elif response.status_code not in (404, 405, 501):
+                    failure = self._failure(response, chunks)
+                    if failure.kind in ("busy", "cut_off"):
+                        raise _Unavailable(failure)
+                    # A key may be allowed to complete and not to list, so a refusal is only kept as a hint.
+                    self._lookup_refusal = failure.detail
+        except Broken as broken:
+            raise _Unavailable(self._unreachable(broken)) from None
+        return None
+
+    def _failure(self, response: httpx.Response, chunks: Iterator[bytes]) -> Failure:
+        body = b""
+        with suppress(Broken):  # the status already says whether the model ran
+            for chunk in chunks:
+                if len(body := body + chunk) > MAX_ERROR_BYTES:
+                    break
+        retry_after = response.headers.get("Retry-After")
+        failure: Failure = self._wire.failure(response.status_code, body, retry_after, time.time())
+        return failure
+
+    def _unreachable(self, broken: Broken) -> Failure:
+        cure = f"Check that it is running, and {self._wire.URL_SETTING}."
+        return Failure("busy", f"The provider cannot be reached: {broken}. {cure}")
+
+    def _shown(self, failure: Failure) -> Failure:
+        # Cutting first could leave half of a secret, which would no longer match.
+        detail = storable(self._server.redact(failure.detail))
+        return replace(failure, detail=detail if len(detail) <= MAX_DETAIL else detail[: MAX_DETAIL - 1] + "…")
+
+
+class OpenAICompatible(_Remote):
+    _wire = openai
+    _path = "/chat/completions"
+
+    def __init__(self, config: Config) -> None:
+        if not (config.threads_endpoint and config.threads_model):
+            raise ValueError("FLOWRS_THREADS_ENDPOINT and FLOWRS_THREADS_MODEL must both be set")
+        key = config.threads_api_key
+        server = Server(config.threads_endpoint, key, {"Authorization": f"Bearer {key}"} if key else {})
+        super().__init__(config, "openai", config.threads_model, server, server.url)
+
+    def encode(self, prompt: Prompt) -> bytes:
+        body = openai.request(prompt, model=self._model, endpoint=self._server.url, extra=self._config.threads_extra)
+        return to_json(body).encode()
+
+    def _ask_limits(self) -> Limits:
+        limits = listings.from_models(self._look_up(f"{self._server.url}/models"), self._model)
+        if limits.window or prices.listed(self._model, self._listed_at):  # a listed host is no Ollama
+            return limits
+        root = self._server.url.removesuffix("/v1")
+        loaded = self._look_up(f"{root}/api/ps")
+        if listings.is_ollama(loaded) and not listings.from_ollama(loaded, self._model).window:
+            # Given no prompt, Ollama loads the model and generates nothing.
+            load = to_json({"model": self._model}).encode()
+            self._look_up(f"{root}/api/generate", load, self._config.threads_timeout_s)
+            loaded = self._look_up(f"{root}/api/ps")
+        return listings.from_ollama(loaded, self._model)
+
+
+class Anthropic(_Remote):
+    _wire = anthropic
+    _path = "/v1/messages"
+
+    def __init__(self, config: Config) -> None:
+        if not (key := config.anthropic_api_key):
+            raise ValueError("ANTHROPIC_API_KEY must be set")
+        server = Server(config.anthropic_base_url, key, {"x-api-key": key, "anthropic-version": anthropic.VERSION})
+        super().__init__(config, "anthropic", config.threads_model or DEFAULT_ANTHROPIC_MODEL, server, None)
+
+    def encode(self, prompt: Prompt) -> bytes:
+        return to_json(anthropic.request(prompt, model=self._model, extra=self._config.threads_extra)).encode()
+
+    def _ask_limits(self) -> Limits:
+        return listings.from_anthropic(self._look_up(f"{self._server.url}/v1/models/{quote(self._model, safe='')}"))
