@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from flowrs.text import from_json
 
 MAX_AMOUNT = 10**15  # of tokens or usd_micros: sums of them stay exact in JSON and in 64 bits
+SIMULATED = "simulated"  # as FLOWRS_THREADS_MODEL, with no endpoint: the built-in stand-in for a model
 
 
 class BadSetting(Exception):
@@ -135,6 +136,10 @@ class Config(BaseSettings):
         return self
 
     @property
+    def simulated(self) -> bool:
+        return self.threads_model == SIMULATED and not self.threads_endpoint
+
+    @property
     def on_postgres(self) -> bool:
         return "://" in (self.journal or "")
 
@@ -142,7 +147,7 @@ class Config(BaseSettings):
 @cache
 def config() -> Config:
     try:
-        return Config()
+        return Config()  # type: ignore[call-arg]
     except ValidationError as error:
         raise BadSetting("\n".join(_describe(problem["loc"], problem["msg"]) for problem in error.errors())) from None
     except (OSError, UnicodeError) as error:

@@ -1,0 +1,54 @@
+"""The JSONL copy of the audit table. A crash can leave it short, and never wrong."""
+
+import fcntl
+import mmap
+import os
+from pathlib import Path
+
+from audit.models import Entry
+from flowrs.text import from_json, to_json
+
+
+class Foreign(Exception):
+    """The file is not a copy of this table, so adding to it would make it wrong."""
+
+
+def line(entry: Entry) -> bytes:
+    return to_json(entry.as_json()).encode() + b"\n"
+
+
+def catch_up(path: Path) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        last, torn = _ending(file.fileno())
+        for entry in Entry.objects.filter(seq__gt=_seq_of(last)).iterator():
+            if not (text := line(entry)).startswith(torn):
+                break
+            file.write(text[len(torn) :])  # a line that a crash cut short is finished, so nothing is ever removed
+            torn = b""
+        if torn:
+            raise Foreign("it ends in text that is no entry of this journal; move it aside to start a new copy")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _ending(descriptor: int) -> tuple[bytes, bytes]:
+    """The last whole line, and whatever follows it."""
+    if not os.fstat(descriptor).st_size:
+        return b"", b""
+    with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
+        end = content.rfind(b"\n") + 1
+        return content[content.rfind(b"\n", 0, max(end - 1, 0)) + 1 : end], content[end:]
+
+
+def _seq_of(last: bytes) -> int:
+    if not last:
+        return 0
+    try:
+        entry = Entry.objects.get(seq=from_json(last)["seq"])
+    except (ValueError, TypeError, KeyError, Entry.DoesNotExist):
+        entry = None
+    if entry is None or line(entry) != last:
+        raise Foreign("its last line is no entry of this journal; move it aside to start a new copy")
+    return entry.seq

@@ -1,0 +1,43 @@
+"""Writing the audit log: the entry is committed, the file is brought up to it, and only then comes the act."""
+
+from typing import Any
+
+from django.db import connection, transaction
+
+from audit import file
+from audit.models import GENESIS, Entry
+from flowrs import clock, sql
+from flowrs.actors import Actor
+from flowrs.config import config
+from flowrs.refusals import Refusal
+
+
+def record(action: str, subject: str, *, actor: Actor, **data: Any) -> Entry:
+    """Add an entry in the caller's transaction. Its lock is the last that a transaction may take."""
+    sql.lock("audit")
+    last = Entry.objects.order_by("-seq").values_list("seq", "hash").first()
+    seq, previous = last or (0, GENESIS)
+    entry = Entry(seq + 1, clock.now(), actor.name, action, subject, data, previous)
+    entry.hash = entry.computed_hash()
+    entry.save(force_insert=True)
+    return entry
+
+
+def sync() -> None:
+    """Bring the file up to the table, or refuse."""
+    assert not connection.in_atomic_block, "an entry that may yet roll back must not reach the file"
+    if path := config().audit_log:
+        try:
+            file.catch_up(path)
+        except (OSError, file.Foreign) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            detail = f"The audit log (FLOWRS_AUDIT_LOG) cannot be written, so nothing was done: {cause}."
+            raise Refusal(503, detail, retry_after=5) from None
+
+
+def announce(action: str, subject: str, *, actor: Actor, **data: Any) -> None:
+    """Put an act on record before it is carried out."""
+    sync()
+    with transaction.atomic():
+        record(action, subject, actor=actor, **data)
+    sync()

@@ -1,0 +1,27 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from audit.verify import verify
+from flowrs.config import config
+from flowrs.migrating import migrate
+
+
+class Command(BaseCommand):
+    help = "Check the audit log's hash chain, and its file against its table."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("action", choices=["verify"])
+
+    def handle(self, *arguments: Any, **options: Any) -> None:
+        migrate()
+        verdict = verify()
+        if verdict.fault:
+            raise CommandError(verdict.fault)
+        self.stdout.write(f"The chain holds: {verdict.entries} entries.")
+        if not config().audit_log:
+            self.stdout.write("FLOWRS_AUDIT_LOG is not set, so there is no file to compare.")
+        elif behind := verdict.entries - verdict.copied:
+            self.stdout.write(f"The file agrees, and lacks the last {behind}. A running server adds them.")
+        else:
+            self.stdout.write("The file agrees with the table.")

@@ -1,0 +1,3 @@
+from flowrs.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""Who is acting. Only a credential makes an `Actor`; nothing in a request's body does."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+DECIDE = "review.decide"
+RESERVED_NAMES = frozenset({"agent", "model", "person", "system", "tool"})
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    kind: Literal["agent", "person", "system"]
+    name: str
+
+    @property
+    def is_person(self) -> bool:
+        return self.kind == "person"
+
+
+AGENT = Actor("agent", "agent")
+PERSON = Actor("person", "person")
+SYSTEM = Actor("system", "system")
+
+
+def of_user(user: Any) -> Actor | None:
+    """A signed-in user is a person only with the permission to decide."""
+    if not user.has_perm(DECIDE):
+        return None
+    name = user.get_username()
+    return Actor("person", f"user:{name}" if name in RESERVED_NAMES else name)

@@ -1,0 +1,28 @@
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from rest_framework.exceptions import NotFound
+from rest_framework.pagination import CursorPagination
+from rest_framework.response import Response
+
+from flowrs.refusals import Refusal
+
+
+class NewestFirst(CursorPagination):
+    ordering = ("-created_at", "-pk")
+    page_size = 50
+    page_size_query_param = "limit"
+    max_page_size = 200
+
+    def paginate_queryset(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().paginate_queryset(*arguments, **options)
+        except (NotFound, ValidationError, ValueError, OverflowError):
+            raise Refusal(400, "cursor: is not one of ours. Follow a list's `next` as it is.") from None
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"results": data, "next": self.get_next_link()})
+
+    def get_paginated_response_schema(self, schema: Any) -> dict[str, Any]:
+        properties = {"results": schema, "next": {"type": ["string", "null"], "format": "uri"}}
+        return {"type": "object", "required": list(properties), "properties": properties}

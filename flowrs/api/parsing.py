@@ -1,0 +1,86 @@
+"""Request bodies: JSON that can be stored, with no field of the wrong type and none that is unknown."""
+
+from collections.abc import Iterable, Mapping
+from typing import IO, Any
+
+from rest_framework import serializers
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.parsers import BaseParser
+from rest_framework.request import Request
+
+from flowrs.config import MAX_AMOUNT
+from flowrs.refusals import Refusal
+from flowrs.text import from_json
+
+
+class StrictJSONParser(BaseParser):
+    media_type = "application/json"
+
+    def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None) -> Any:
+        try:
+            body = from_json(stream.read())
+        except ValueError as error:
+            raise Refusal(400, f"The body is not usable JSON: {error}.") from None
+        if not isinstance(body, dict):
+            raise Refusal(400, "The body must be a JSON object.")
+        return body
+
+
+class AlwaysJSON(BaseContentNegotiation):
+    """`curl -d` calls its JSON a form, and there is no other format to choose."""
+
+    def select_parser(self, request: Request, parsers: Iterable[BaseParser]) -> BaseParser:
+        return next(iter(parsers))
+
+    def select_renderer(self, request: Request, renderers: Iterable[Any], format_suffix: str | None = None) -> Any:
+        renderer = next(iter(renderers))
+        return renderer, renderer.media_type
+
+
+class Body(serializers.Serializer[Any]):
+    """A misspelt `budget` or `tools` must not pass as if it had been left out."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            if unknown := data.keys() - self.fields.keys():
+                message = f"No such field. The fields are: {', '.join(self.fields)}."
+                raise serializers.ValidationError({min(unknown)[:80]: message})
+            # Typed clients send null for what they leave out.
+            data = {
+                k: v for k, v in data.items() if v is not None or self.fields[k].required or self.fields[k].allow_null
+            }
+        return super().to_internal_value(data)
+
+
+class Text(serializers.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(trim_whitespace=False, **options)
+
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            raise serializers.ValidationError("Must be a string.")
+        if not data.strip() and not self.allow_blank:
+            self.fail("blank")
+        return data
+
+
+class Count(serializers.IntegerField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_value=1, max_value=MAX_AMOUNT, **options)
+
+    def to_internal_value(self, data: Any) -> int:
+        if type(data) not in (int, float):
+            raise serializers.ValidationError("Must be a whole number.")
+        return super().to_internal_value(data)
+
+
+class Flag(serializers.BooleanField):
+    def to_internal_value(self, data: Any) -> bool:
+        if not isinstance(data, bool):
+            raise serializers.ValidationError("Must be true or false.")
+        return data
+
+
+class Budget(Body):
+    tokens = Count(required=False)
+    usd_micros = Count(required=False)

@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand
+
+from flowrs.config import config
+from flowrs.migrating import migrate
+
+
+class Command(BaseCommand):
+    help = "Write .env with fresh tokens, and create the journal and the audit log. Never overwrites."
+    requires_system_checks = []
+
+    def handle(self, *arguments: Any, **options: Any) -> None:
+        # flowrs.cli has written .env by now: Django reads its settings before it runs a command.
+        migrate()
+        if log := config().audit_log:
+            log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            log.touch(mode=0o600)
+        self.stdout.write("Next: flowrs user add NAME, then flowrs serve")

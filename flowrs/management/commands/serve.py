@@ -1,0 +1,81 @@
+import os
+import socket
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth import get_user_model
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import connection
+
+from flowrs.config import config
+from flowrs.migrating import migrate
+from flowrs.supervisor import Supervisor
+
+
+class Command(BaseCommand):
+    help = "Migrate the journal, then run the web server and the workers."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--no-workers", action="store_true", help="the web server alone")
+
+    def handle(self, *arguments: Any, host: str, port: int, no_workers: bool, **options: Any) -> None:
+        listener = _bind(host, port)
+        _default_the_public_url(host, listener.getsockname()[1])
+        if config().journal:
+            migrate()
+        self.prepare()
+        self.advice = _advice()
+        connection.close()
+        from flowrs.web import server  # installs Twisted's reactor, which no other command wants
+
+        supervisor = Supervisor() if config().journal and not no_workers else None
+        if supervisor:
+            supervisor.start()
+        try:
+            server.run(listener, self.ready)
+        finally:
+            if supervisor:
+                supervisor.drain()
+
+    def prepare(self) -> None:
+        """Runs between migrating and serving."""
+
+    def ready(self) -> None:
+        self.say("\n".join([f"flowRS is serving at {config().public_url}", *self.advice]))
+
+    def say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
+
+
+def _advice() -> list[str]:
+    given, advice = config(), []
+    if not given.journal:
+        return ["FLOWRS_JOURNAL is not set, so every route refuses. Run: flowrs init"]
+    if not given.agent_token:
+        advice.append("FLOWRS_AGENT_TOKEN is not set, so the API refuses every request.")
+    if not (given.threads_endpoint or given.anthropic_api_key or given.simulated):
+        advice.append("Threads will wait for a model. Set FLOWRS_THREADS_ENDPOINT or ANTHROPIC_API_KEY.")
+    if not get_user_model().objects.exists():
+        advice.append("Nobody can sign in yet. Run: flowrs user add NAME")
+    return advice
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host} port {port}: {error}. Choose another with --port.") from None
+
+
+def _default_the_public_url(host: str, port: int) -> None:
+    name = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    settings.ALLOWED_HOSTS.append(name)
+    if not config().public_url:
+        # The environment is how the workers learn it.
+        config().public_url = os.environ["FLOWRS_PUBLIC_URL"] = f"http://{name}:{port}"

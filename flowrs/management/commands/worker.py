@@ -1,0 +1,29 @@
+import signal
+from contextlib import suppress
+from typing import Any
+
+from django.core.management.base import BaseCommand
+from django.db import connection
+
+from flowrs import build
+from flowrs.migrating import migrate
+from flowrs.supervisor import Supervisor
+
+
+class Command(BaseCommand):
+    help = "Run the workers alone."
+    requires_system_checks = []
+
+    def handle(self, *arguments: Any, **options: Any) -> None:
+        migrate()
+        connection.close()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        supervisor = Supervisor()
+        supervisor.start()
+        self.stdout.write(f"flowRS is working on the tasks of build {build.current()}")
+        self.stdout.flush()
+        with suppress(KeyboardInterrupt):
+            while True:
+                signal.pause()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        supervisor.drain()

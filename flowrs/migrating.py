@@ -1,0 +1,40 @@
+"""Bringing the journal's tables up to date, one process at a time."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from flowrs import sql
+from flowrs.config import BadSetting, config
+
+LOCK = 0x666C6F77
+
+
+def migrate() -> None:
+    if not config().journal:
+        raise BadSetting("FLOWRS_JOURNAL: is not set. Run `flowrs init`, or set it to a SQLite path or postgres:// URL")
+    try:
+        with _alone():
+            executor = MigrationExecutor(connection)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    except DatabaseError as error:
+        raise BadSetting(f"FLOWRS_JOURNAL: cannot be opened: {error}") from None
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    if sql.on_postgres():
+        sql.rows("SELECT pg_advisory_lock(%s)", LOCK)
+        try:
+            yield
+        finally:
+            sql.rows("SELECT pg_advisory_unlock(%s)", LOCK)
+    else:
+        with open(f"{connection.settings_dict['NAME']}.lock", "w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield

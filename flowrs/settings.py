@@ -1,0 +1,126 @@
+"""Django's settings. Operators set none of these: theirs are in flowrs/config.py."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from flowrs import storage
+from flowrs.config import config
+
+_config = config()
+_package = Path(__file__).parent
+_public = urlsplit(_config.public_url or "")
+
+DATABASES = {"default": storage.database(_config)}
+SECRET_KEY = storage.secret_key(_config, DATABASES["default"])
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+INSTALLED_APPS = [
+    "flowrs",
+    "audit",
+    "journal",
+    "review",
+    "lab",
+    "threads",
+    "toolbox",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_q",
+    "drf_spectacular",
+]
+
+MIDDLEWARE = [
+    "flowrs.web.middleware.front_door",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "flowrs.web.middleware.Refusals",
+]
+
+ROOT_URLCONF = "flowrs.urls"
+ALLOWED_HOSTS = [".localhost", "127.0.0.1", "[::1]", *_config.allowed_hosts]
+if _public.hostname:
+    ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
+    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+DATA_UPLOAD_MAX_MEMORY_SIZE = _config.rate_agent_max_body_bytes
+
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
+LOGIN_REDIRECT_URL = "/"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A wheel holds the templates inside this package, and a checkout beside it.
+        "DIRS": [_package / "templates" if (_package / "templates").is_dir() else _package.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "flowrs.web.views.page_context",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["flowrs.api.access.Credentials"],
+    "DEFAULT_PERMISSION_CLASSES": [],
+    "DEFAULT_PARSER_CLASSES": ["flowrs.api.parsing.StrictJSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "flowrs.api.parsing.AlwaysJSON",
+    "DEFAULT_PAGINATION_CLASS": "flowrs.api.paging.NewestFirst",
+    "DEFAULT_SCHEMA_CLASS": "flowrs.api.schema.WithProblems",
+    "EXCEPTION_HANDLER": "flowrs.api.problems.handle",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "flowRS",
+    "DESCRIPTION": "Threads that can wait, and what they wait on a person for.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "POSTPROCESSING_HOOKS": [],
+}
+
+Q_CLUSTER = {
+    "name": "flowrs",
+    "broker_class": "journal.cluster.broker.JournalBroker",
+    "workers": _config.workers,
+    "queue_limit": 1,  # a claim's lease runs while it is queued
+    "recycle": 0,  # recycling a worker would cut off everything that it has in flight
+    "save_limit": -1,
+    "scheduler": False,
+    "timeout": 60,
+    "retry": 120,  # unused: the journal's leases decide when work is taken again
+    "guard_cycle": 0.5,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": _config.log_level.upper()},
+    # Below these levels the libraries log addresses, queries and bodies, which may hold secrets.
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        **{name: {"level": "WARNING"} for name in ("asyncio", "daphne", "django-q", "httpcore", "httpx")},
+    },
+}

@@ -1,0 +1,71 @@
+"""What an actor can do to a task from outside."""
+
+from django.db import transaction
+from django.db.models import F
+
+from audit import log as audit
+from flowrs import build, doorbell
+from flowrs.actors import Actor
+from flowrs.refusals import Refusal, not_found, require_person
+from journal import registry, store
+from journal.models import Task, TaskQuerySet
+from journal.slice import Slice
+
+
+def locked(task: str, noun: str = "task") -> store.Row:
+    store.lock_trees(task)
+    if not (row := store.load(task)):
+        raise not_found(noun)
+    return row
+
+
+def require_readable(task: store.Row) -> None:
+    if task.format > registry.kinds[task.kind].format:
+        raise Refusal(409, f"This task's state has format {task.format}, which only a newer build than this can read.")
+
+
+def cancel(task: str, reason: str, *, actor: Actor) -> None:
+    """Takes effect at once. Stopping is always safe, so this alone does not wait for the audit file."""
+    with transaction.atomic():
+        if end(locked(task), reason, actor=actor):
+            audit.record("task.cancelled", task, actor=actor)
+
+
+def end(task: store.Row, reason: str, *, actor: Actor) -> bool:
+    """False if it had ended already."""
+    if task.state == Task.State.CLOSED:
+        return False
+    require_readable(task)
+    registry.kinds[task.kind].cancel(Slice(task), actor, reason)
+    return True
+
+
+def resume(task: str, *, migrate: bool, actor: Actor) -> None:
+    require_person(actor)
+    if not (row := store.load(task)):
+        raise not_found("task")
+    if row.state == Task.State.CLOSED:
+        raise Refusal(409, "This task has ended, so there is nothing to resume.")
+    if row.build == build.current() or not row.build:
+        return
+    if not migrate:
+        detail = (
+            f'This task began under build {row.build}. If its state still means the same, send {{"migrate": true}}.'
+        )
+        raise Refusal(409, detail)
+    require_readable(row)
+    audit.announce("task.resumed", task, actor=actor, from_build=row.build, to_build=build.current())
+    with transaction.atomic():
+        store.lock_trees(task)
+        move_to_this_build(Task.objects.filter(id=task))
+        doorbell.ring("change", task)
+    for hook in registry.when_resumed:
+        hook()
+
+
+def move_to_this_build(tasks: TaskQuerySet) -> None:
+    """The new claim shuts out a slice that a worker of the old build has queued."""
+    for name, kind in registry.kinds.items():
+        readable = tasks.live().filter(kind=name, format__lte=kind.format)
+        readable.update(build=build.current(), claim=F("claim") + 1, leased_until=None, attempts=0)
+    doorbell.ring("work")

@@ -1,0 +1,120 @@
+from functools import cached_property
+from typing import Any
+
+from django.db import DatabaseError
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from flowrs import build
+from flowrs.api.parsing import Body, Flag
+from flowrs.api.views import Route
+from flowrs.config import config
+from flowrs.refusals import Refusal, not_found
+from flowrs.web.middleware import NO_JOURNAL
+from journal import actions
+from journal.models import Task, Worker
+
+STATES = [*Task.State.values, "held"]
+
+
+class StateField(serializers.ChoiceField):
+    """A task's state. Whether it is held depends on which workers live, which is asked once for a whole list."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(STATES, **options)
+
+    @cached_property
+    def running_builds(self) -> set[str]:
+        return Worker.objects.builds()
+
+    def to_representation(self, task: Task) -> str:  # type: ignore[override]
+        return task.shown_state(self.running_builds)
+
+
+class Amounts(serializers.Serializer[Any]):
+    tokens = serializers.IntegerField()
+    usd_micros = serializers.IntegerField(allow_null=True, help_text="Millionths of a dollar; null when unknown.")
+
+
+class TaskShape(serializers.ModelSerializer[Task]):
+    state = StateField(source="*")
+    phase = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Task
+        ref_name = "Task"
+        fields = ["id", "kind", "state", "phase", "build", "owner", "parent", "created_at", "ended_at", "erased_at"]
+
+    @extend_schema_field(str)
+    def get_phase(self, task: Task) -> str:
+        return "parked" if task.parked else task.phase or task.state
+
+
+class StateQuery(serializers.Serializer[Any]):
+    state = serializers.ChoiceField(STATES, required=False)
+
+
+class Resume(Body):
+    migrate = Flag(default=False, help_text="true: its state still means what it meant.")
+
+
+class TaskRoute(Route):
+    serializer_class = TaskShape
+
+    def task(self, id: str) -> Task:
+        if not (task := Task.objects.filter(id=id).first()):
+            raise not_found("task")
+        return task
+
+
+class Tasks(TaskRoute):
+    @extend_schema(operation_id="tasks_list", parameters=[StateQuery], responses=TaskShape(many=True))
+    def get(self, request: Request) -> Response:
+        return self.page(Task.objects.shown_as(self.query(StateQuery).get("state")).defer("memory"))
+
+
+class OneTask(TaskRoute):
+    def get(self, request: Request, id: str) -> Response:
+        return self.show(self.task(id))
+
+
+class ResumeTask(TaskRoute):
+    for_persons = ("POST",)
+
+    @extend_schema(request=Resume)
+    def post(self, request: Request, id: str) -> Response:
+        actions.resume(id, **self.body(Resume), actor=self.actor)
+        return self.show(self.task(id))
+
+
+class CancelTask(TaskRoute):
+    @extend_schema(request=None)
+    def post(self, request: Request, id: str) -> Response:
+        actions.cancel(id, f"Cancelled by {self.actor.name}.", actor=self.actor)
+        return self.show(self.task(id))
+
+
+class Healthy(serializers.Serializer[Any]):
+    status = serializers.CharField()
+    build = serializers.CharField()
+    workers = serializers.IntegerField()
+
+
+class Health(APIView):
+    authentication_classes = []
+
+    @extend_schema(responses=Healthy)
+    def get(self, request: Request) -> Response:
+        """200 when the journal and a worker answer, else 503. Needs no token."""
+        if not config().journal:
+            raise Refusal(503, NO_JOURNAL)
+        try:
+            workers = Worker.objects.alive().filter(build=build.current()).count()
+        except DatabaseError:
+            raise Refusal(503, "The journal (FLOWRS_JOURNAL) does not answer.") from None
+        if not workers:
+            raise Refusal(503, "No worker of this build is alive. Start one with `flowrs worker`.")
+        return Response({"status": "ok", "build": build.current(), "workers": workers})

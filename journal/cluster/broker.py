@@ -1,0 +1,75 @@
+"""A django-q2 broker whose queue is the journal's task table."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from django.db import connection
+from django_q.brokers import Broker
+from django_q.signing import SignedPackage
+
+from flowrs import build, clock, doorbell, sql
+from journal import runner, store
+from journal.cluster import LEASE_S, crew
+
+BATCH = 16
+POLL_S = 1
+CHORES_S = 5
+
+log = logging.getLogger(__name__)
+
+
+class JournalBroker(Broker):  # type: ignore[misc]
+    """Nothing is enqueued or acknowledged here: a task is due by its `run_at`, and a slice's commit releases it."""
+
+    listener: doorbell.Listener | None = None
+    chores_at = 0.0
+
+    def ping(self) -> bool:
+        return True
+
+    def set_stat(self, key: str, value: str, timeout: int) -> None:
+        """Workers report through their leases."""
+
+    def dequeue(self) -> list[tuple[None, str]]:
+        try:
+            return self._dequeue()
+        except runner.OUTAGE as error:
+            log.error("Cannot claim work: %s", error)
+            self.hang_up()
+            connection.close()
+            time.sleep(POLL_S)
+            return []
+
+    def hang_up(self) -> None:
+        if self.listener:
+            with suppress(*runner.OUTAGE):
+                self.listener.close()
+        self.listener = None
+
+    def _dequeue(self) -> list[tuple[None, str]]:
+        if not self.listener:
+            self.listener = doorbell.listen("work")
+            # A claim that a power cut undoes is simply made again, so it need not wait for the disk.
+            sql.run("SET synchronous_commit = off" if sql.on_postgres() else "PRAGMA synchronous = NORMAL")
+        if time.monotonic() > self.chores_at:
+            self.chores_at = time.monotonic() + CHORES_S
+            return [_package(runner.do_chores)]
+        due = store.next_due(build.current(), POLL_S)
+        if (wait := (due - clock.now()).total_seconds() if due else POLL_S) > 0:
+            self.listener.wait(wait)
+            return []
+        claims = store.claim(build.current(), BATCH, LEASE_S)
+        if not claims:
+            self.listener.wait(0.01)  # another host or a slice has the rows locked
+        # A task that has been tried before may be what killed its worker, so it must take no other with it.
+        batches = [[claim for claim in claims if claim.attempts == 1], *([c] for c in claims if c.attempts > 1)]
+        return [_package(crew.run_claims, batch) for batch in batches if batch]
+
+
+def _package(function: Callable[..., None], *arguments: Any) -> tuple[None, str]:
+    name = function.__name__
+    task = {"id": name, "name": name, "func": function, "args": arguments, "kwargs": {}, "started": clock.now()}
+    return None, SignedPackage.dumps(task)

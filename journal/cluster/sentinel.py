@@ -1,0 +1,87 @@
+"""django-q2's sentinel, changed so that the cluster lives and dies as one."""
+
+import os
+import signal
+import threading
+import time
+import uuid
+from multiprocessing import RawValue, Value
+from typing import Any
+
+from django_q.cluster import Sentinel
+from django_q.pusher import pusher
+from django_q.worker import worker
+
+from journal.cluster import crew
+
+FROZEN_S = 30
+
+
+class AllOrNothing(Sentinel):  # type: ignore[misc]
+    def __init__(self) -> None:
+        # The supervisor's pipe moves off standard input, where a tool's subprocess would wait on it.
+        self.lifeline = os.dup(0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        super().__init__(threading.Event(), threading.Event(), uuid.uuid4(), start=False)
+        # Members inherit this handler, and in them it sets a copy that nobody reads: they stop when told to.
+        signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=self.stop_event.set).start())
+
+    def spawn_worker(self) -> None:
+        timer, pulse = Value("f", -1), RawValue("l", 0)
+        process = self.spawn_process(_work, pulse, self.task_queue, self.result_queue, timer, self.timeout)
+        process.timer, process.pulse = timer, pulse
+        self.pool.append(process)
+
+    def spawn_pusher(self) -> Any:
+        return self.spawn_process(_push, self.task_queue, self.event_out, self.broker)
+
+    def spawn_process(self, target: Any, *arguments: Any) -> Any:
+        return super().spawn_process(_member, self.lifeline, target, *arguments)
+
+    def guard(self) -> None:
+        _die_with_the_supervisor(self.lifeline)
+        threading.Thread(target=self._watch_pulses, daemon=True).start()
+        super().guard()
+
+    def reincarnate(self, process: Any) -> None:
+        _kill_the_cluster()
+
+    def _watch_pulses(self) -> None:
+        """A frozen worker may hold the queue's lock, which stops the others as surely as a dead one."""
+        while True:
+            before = [(process, process.pulse.value) for process in self.pool]
+            for _ in range(FROZEN_S):  # in steps, so that a suspended machine counts as one
+                time.sleep(1)
+            if any(process.pulse.value == count for process, count in before) and not self.stop_event.is_set():
+                _kill_the_cluster()
+
+
+def _member(lifeline: int, target: Any, *arguments: Any) -> None:
+    _die_with_the_supervisor(lifeline)
+    target(*arguments)
+
+
+def _work(pulse: Any, *arguments: Any) -> None:
+    def beat() -> None:
+        pulse.value += 1
+
+    crew.of_this_process().start(beat)
+    worker(*arguments)
+    crew.of_this_process().drain()
+
+
+def _push(task_queue: Any, stop: Any, broker: Any) -> None:
+    pusher(task_queue, stop, broker)
+    broker.hang_up()
+
+
+def _die_with_the_supervisor(lifeline: int) -> None:
+    def watch() -> None:
+        os.read(lifeline, 1)
+        _kill_the_cluster()
+
+    threading.Thread(target=watch, name="lifeline", daemon=True).start()
+
+
+def _kill_the_cluster() -> None:
+    os.killpg(0, signal.SIGKILL)

@@ -1,0 +1,189 @@
+from datetime import datetime, timedelta
+
+from django.db import models
+from django.db.models import Q
+
+from flowrs import build, clock
+from flowrs.fields import VerbatimJSON
+
+KEPT_AFTER_END = timedelta(days=1)
+KEPT_STILL = timedelta(days=30)
+ANY_BUILD = ""
+
+
+class Mission(models.Model):
+    """A tree of tasks and its one budget. Its row is also the tree's lock, and has its root's id."""
+
+    id = models.CharField(primary_key=True, max_length=64)
+    owner = models.CharField(max_length=200)
+    first_tokens = models.BigIntegerField(default=0)
+    first_usd_micros = models.BigIntegerField(null=True)
+    budget_tokens = models.BigIntegerField(default=0)
+    budget_usd_micros = models.BigIntegerField(null=True)
+    spent_tokens = models.BigIntegerField(default=0)
+    spent_usd_micros = models.BigIntegerField(null=True, default=0)  # null once anything had no known price
+    reserved_tokens = models.BigIntegerField(default=0)
+    reserved_usd_micros = models.BigIntegerField(default=0)
+    day = models.IntegerField(default=0)  # the ordinal of the last UTC day with a charge
+    day_tokens = models.BigIntegerField(default=0)
+    halted_by = models.CharField(max_length=64, blank=True)  # the review item that the whole tree waits on
+    moved_at = models.DateTimeField(null=True, db_index=True)  # null once the root has ended
+
+    class Meta:
+        default_permissions = ["view"]
+        indexes = [models.Index(fields=["day"], name="mission_day")]
+
+    def __str__(self) -> str:
+        return self.id
+
+    @property
+    def budget(self) -> dict[str, int | None]:
+        return {"tokens": self.budget_tokens, "usd_micros": self.budget_usd_micros}
+
+    @property
+    def spent(self) -> dict[str, int | None]:
+        return {"tokens": self.spent_tokens, "usd_micros": self.spent_usd_micros}
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return self.moved_at and self.moved_at + KEPT_STILL
+
+
+class WorkerQuerySet(models.QuerySet["Worker"]):
+    def alive(self) -> "WorkerQuerySet":
+        return self.filter(leased_until__gt=clock.now())
+
+    def builds(self) -> set[str]:
+        """The builds whose tasks are not held."""
+        return {ANY_BUILD, build.current(), *self.alive().values_list("build", flat=True)}
+
+
+class Worker(models.Model):
+    """The lease of one worker process on all that it has in flight."""
+
+    id = models.CharField(primary_key=True, max_length=64)
+    build = models.CharField(max_length=64)
+    url = models.TextField(blank=True)  # where its server is reached, for commands that print links
+    leased_until = models.DateTimeField()
+
+    objects = WorkerQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class TaskQuerySet(models.QuerySet["Task"]):
+    def live(self) -> "TaskQuerySet":
+        return self.filter(ended_at=None)
+
+    def held(self) -> "TaskQuerySet":
+        return self.live().filter(build__in=self.builds_of_live() - Worker.objects.builds())
+
+    def builds_of_live(self) -> set[str]:
+        """One step down the index for each build, where DISTINCT would read an entry for each task."""
+        builds, last = set(), ANY_BUILD
+        ordered = Task.objects.live().order_by("build").values_list("build", flat=True)
+        while last := ordered.filter(build__gt=last).first() or "":
+            builds.add(last)
+        return builds
+
+    def waiting_in(self, phase: str) -> "TaskQuerySet":
+        return self.filter(phase=phase).filter(~Q(phase=""))  # the second is what lets SQLite use the index
+
+    def shown_as(self, state: str | None) -> "TaskQuerySet":
+        if state == "held":
+            return self.held()
+        if state in (None, Task.State.CLOSED):
+            return self.filter(state=state) if state else self
+        return self.filter(state=state, build__in=Worker.objects.builds())
+
+    def readable(self) -> "TaskQuerySet":
+        return self.filter(Q(ended_at=None) | Q(erase_at__gt=clock.now()))
+
+
+class Task(models.Model):
+    """Durable work. While it waits it is this row and nothing else."""
+
+    class State(models.TextChoices):
+        READY = "ready"
+        RUNNING = "running"
+        WAITING = "waiting"
+        IDLE = "idle"
+        CLOSED = "closed"
+
+    id = models.CharField(primary_key=True, max_length=64)
+    kind = models.CharField(max_length=32)
+    owner = models.CharField(max_length=200)
+    mission = models.ForeignKey(Mission, models.PROTECT, related_name="tasks")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
+    build = models.CharField(max_length=64, blank=True)
+    state = models.CharField(max_length=16, choices=State, default=State.READY)
+    phase = models.CharField(max_length=32, blank=True)
+    waits = VerbatimJSON(default=list)
+    memory = VerbatimJSON(null=True)  # its kind's own state
+    format = models.IntegerField()  # of `memory`
+    run_at = models.DateTimeField(null=True)
+    leased_until = models.DateTimeField(null=True)
+    claim = models.BigIntegerField(default=0)  # a slice commits only under the latest
+    attempts = models.IntegerField(default=0)  # claims since a slice last committed
+    parked = models.BooleanField(default=False)  # too many attempts: it runs again when a person says so
+    created_at = models.DateTimeField(default=clock.now)
+    ended_at = models.DateTimeField(null=True)
+    erase_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
+
+    objects = TaskQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ["view"]
+        indexes = [
+            models.Index(fields=["build", "run_at"], name="task_due", condition=Q(run_at__isnull=False)),
+            models.Index(fields=["build"], name="task_live", condition=Q(ended_at=None)),
+            models.Index(fields=["erase_at"], name="task_to_erase", condition=Q(erase_at__isnull=False)),
+            models.Index(fields=["phase"], name="task_phase", condition=~Q(phase="")),
+            models.Index(fields=["created_at"], name="task_newest"),
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+    def shown_state(self, running_builds: set[str]) -> str:
+        return "held" if self.ended_at is None and self.build not in running_builds else self.state
+
+
+class Input(models.Model):
+    """One place in a task's queue, which is taken in order of `id`. A timer is an input that is due later."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="inputs", db_index=False)
+    kind = models.CharField(max_length=32)
+    body = VerbatimJSON(null=True)  # null once taken: the row then only remembers its key
+    key = models.CharField(max_length=300, null=True)
+    digest = models.CharField(max_length=64, blank=True)  # set on an input from outside
+    due_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ["view"]
+        constraints = [models.UniqueConstraint(fields=["task", "key"], name="one_input_for_a_key")]
+        indexes = [models.Index(fields=["task", "id"], name="input_queued", condition=Q(body__isnull=False))]
+
+    def __str__(self) -> str:
+        return f"{self.kind} for {self.task_id}"
+
+
+class Flight(models.Model):
+    """A completion or call that a worker has out. Whoever deletes the row says how it ended, so it ends once."""
+
+    pk = models.CompositePrimaryKey("task", "key")
+    task = models.ForeignKey(Task, models.CASCADE, related_name="flights", db_index=False)
+    key = models.CharField(max_length=64)
+    worker = models.CharField(max_length=64)
+    deadline = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return f"{self.key} of {self.task_id}"

@@ -1,0 +1,108 @@
+"""The tools that read, check, run and propose to change the caller's graph."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from flowrs.actors import Actor
+from flowrs.text import to_json
+from lab import graphs
+from lab.graph import proposal
+from lab.graph.check import problems
+from lab.graph.kinds import reference
+from lab.graph.patch import changes, merge
+from lab.graph.run import RunRefused, run
+from lab.graph.summary import for_model, summarize
+from lab.models import Graph, Version
+from toolbox.call import Call, ToolError
+from toolbox.definition import Tool
+from toolbox.signature import Signature
+
+Patch = dict[str, Any]
+
+
+def graph_read(call: Call) -> str:
+    """Read the graph as it is now."""
+    return to_json(graphs.as_a_model_reads(_graph(call)))
+
+
+def graph_check(call: Call, patch: Patch | None = None) -> str:
+    """Check the graph, or what a patch would make of it. Changes nothing.
+    A patch is a JSON Merge Patch, such as {"nodes":{"smooth":{"cutoff_hz":10},"old":null}}."""
+    graph = _graph(call)
+    return to_json({"ok": True, "version": graph.version, "nodes": len(_sound(graph, patch)["nodes"])})
+
+
+def graph_run(call: Call, seconds: float, patch: Patch | None = None) -> str:
+    """Run the graph, with a patch if given, and get a summary of each sink. Changes nothing."""
+    graph = _graph(call)
+    document = _sound(graph, patch)
+    try:
+        sinks = {name: summarize(samples, document["rate_hz"]) for name, samples in run(document, seconds).items()}
+    except RunRefused as refusal:
+        raise ToolError(str(refusal)) from None
+    if not sinks:
+        raise ToolError("the graph has no sink, so a run shows nothing. Add a scope in the patch.")
+    return to_json({"version": graph.version, "seconds": seconds, "sinks": sinks})
+
+
+def graph_propose(patch: Patch, reason: Annotated[str, Field(min_length=1)]) -> str:
+    """Propose a patch to a person, and wait for their decision. Nothing else changes the graph."""
+    raise ToolError("a proposal is applied by a person's decision, and is never run.")
+
+
+class PatchProposal:
+    def prepare(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
+        graph = _graph(call)
+        _refuse(proposal.faults(graph.document, arguments["patch"]))
+        differences = changes(for_model(graph.document), for_model(merge(graph.document, arguments["patch"])))
+        listed = [{"path": list(each.path), "before": each.before, "after": each.after} for each in differences]
+        return {"graph": graph.id, "name": str(graph), "version": graph.version, "changes": listed}
+
+    def check_edit(self, shown: dict[str, Any], arguments: dict[str, Any]) -> None:
+        base = Version.objects.get(graph=shown["graph"], number=shown["version"])
+        _refuse(proposal.faults(base.document, arguments["patch"]))
+
+    def is_stale(self, shown: dict[str, Any]) -> bool:
+        current = Graph.objects.filter(id=shown["graph"]).values_list("version", flat=True).first()
+        return proposal.is_stale(shown["version"], current)
+
+    def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
+        graph = graphs.get(shown["graph"], locked=True)
+        if proposal.is_stale(shown["version"], graph.version):
+            raise ToolError(
+                f"The graph went from version {shown['version']} to {graph.version} while the proposal waited. "
+                "Read it again, and propose anew if the change is still wanted."
+            )
+        graphs.add_version(graph, merge(graph.document, arguments["patch"]), actor=actor, item=item)
+        return f"Approved and applied. The graph is now at version {graph.version}."
+
+
+def _graph(call: Call) -> Graph:
+    if not (graph := Graph.objects.filter(id=call.graph or "").first()):
+        raise ToolError("there is no graph to work on.")
+    return graph
+
+
+def _sound(graph: Graph, patch: Patch | None) -> Any:
+    document = merge(graph.document, patch or {})
+    _refuse(problems(document))
+    return document
+
+
+def _refuse(found: list[str]) -> None:
+    if found:
+        raise ToolError("the check failed.\n" + "\n".join(found))
+
+
+def _tool(function: Any, more: str = "", **options: Any) -> Tool:
+    description = " ".join(function.__doc__.split()) + more
+    return Tool(function.__name__, description, Signature(function), function, needs_graph=True, **options)
+
+
+TOOLS = [
+    _tool(graph_read, repeatable=True),
+    _tool(graph_check, f" Each node has a kind:\n{reference()}", repeatable=True),
+    _tool(graph_run, repeatable=True),
+    _tool(graph_propose, approval=True, proposal=PatchProposal()),
+]

@@ -1,0 +1,82 @@
+"""Stored graphs and their versions. Only a person changes one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+
+from audit import log as audit
+from flowrs import doorbell, ids
+from flowrs.actors import Actor
+from flowrs.refusals import Refusal, not_found, require_person
+from flowrs.text import digest
+from lab.graph.check import problems
+from lab.graph.summary import for_model
+from lab.models import Graph, Version
+
+users: list[Callable[[str], bool]] = []  # each says whether its package has live work on a graph
+
+
+def get(id: str, *, locked: bool = False) -> Graph:
+    if not (graph := (Graph.objects.select_for_update() if locked else Graph.objects).filter(id=id).first()):
+        raise not_found("graph")
+    return graph
+
+
+def as_a_model_reads(graph: Graph) -> dict[str, Any]:
+    return {"id": graph.id, "version": graph.version, "document": for_model(graph.document)}
+
+
+@transaction.atomic
+def create(document: Any, *, actor: Actor) -> Graph:
+    _require_sound(document)
+    graph = Graph.objects.create(id=ids.new("gr"), owner=actor.name, document=document)
+    Version.objects.create(graph=graph, number=1, document=document, by=actor.name)
+    return graph
+
+
+def replace(id: str, document: Any, version: int, *, actor: Actor) -> Graph:
+    require_person(actor)
+    _require_version(get(id), version)
+    _require_sound(document)
+    audit.announce("graph.edited", id, actor=actor, version=version, document_sha256=digest(document))
+    with transaction.atomic():
+        _require_version(graph := get(id, locked=True), version)
+        add_version(graph, document, actor=actor)
+    return graph
+
+
+def add_version(graph: Graph, document: Any, *, actor: Actor, item: str = "") -> None:
+    """The graph must be locked."""
+    require_person(actor)
+    graph.document, graph.version = document, graph.version + 1
+    graph.save()
+    Version.objects.create(graph=graph, number=graph.version, document=document, by=actor.name, item=item)
+    doorbell.ring("change", graph.id)
+
+
+def delete(id: str, version: int | None, *, actor: Actor) -> None:
+    require_person(actor)
+    _require_deletable(get(id), version)
+    audit.announce("graph.deleted", id, actor=actor)
+    with transaction.atomic():
+        _require_deletable(graph := get(id, locked=True), version)
+        graph.delete()
+
+
+def _require_sound(document: Any) -> None:
+    if found := problems(document):
+        raise Refusal(400, f"The graph does not pass its check. {' '.join(found)}")
+
+
+def _require_version(graph: Graph, version: int) -> None:
+    if version != graph.version:
+        raise Refusal(
+            409, f"The graph is at version {graph.version}, not {version}. Read it again and redo the change."
+        )
+
+
+def _require_deletable(graph: Graph, version: int | None) -> None:
+    _require_version(graph, version or graph.version)
+    if any(uses(graph.id) for uses in users):
+        raise Refusal(409, "The graph is in use. Close the threads that work on it first.")

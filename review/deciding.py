@@ -1,0 +1,124 @@
+"""The only writer of a decision.
+
+It takes three steps, because the audit file must have the decision before anything follows from it:
+one commit puts it in the audit table and on the item, which shuts other decisions out; the file is synced; a second
+commit carries it out. Whoever finds an item between the steps finishes them, so a crash there loses nothing.
+"""
+
+from dataclasses import asdict
+
+from django.db import transaction
+
+from audit import log as audit
+from flowrs import sql
+from flowrs.actors import SYSTEM, Actor
+from flowrs.crash_points import Point, reach
+from flowrs.refusals import Refusal, not_found, require_person
+from flowrs.text import digest
+from journal import store
+from review import items
+from review.kinds import ENDS, Decision, kinds
+from review.models import Item
+
+
+def decide(id: str, decision: Decision, *, actor: Actor) -> Item:
+    require_person(actor)
+    item = _read(id)
+    _check_shape(item, decision)
+    mine = digest([actor.name, asdict(decision)])
+    while item.is_open:
+        audit.sync()
+        _put_on_record(item, decision, actor, mine)
+        reach(Point.DECISION_AUDITED)
+        item = _finish(_read(id))
+    if item.decision_digest == mine and item.state == ENDS[decision.decision]:
+        return item
+    raise Refusal(409, _too_late(item))
+
+
+def finish_interrupted() -> None:
+    for item in Item.objects.filter(state=Item.State.OPEN, audit_seq__isnull=False):
+        _finish(item)
+
+
+def _read(id: str) -> Item:
+    if not (item := Item.objects.filter(id=id).first()):
+        raise not_found("review item")
+    return item
+
+
+def _locked(item: Item) -> Item:
+    if item.task_id:
+        store.lock_trees(item.task_id)
+    else:
+        sql.lock(item.slot)
+    return _read(item.id)
+
+
+def _check_shape(item: Item, decision: Decision) -> None:
+    kind = kinds[item.kind]
+    if decision.decision not in kind.decisions:
+        raise Refusal(400, f"decision: An item of kind {item.kind} takes {' or '.join(kind.decisions)}.")
+    for field in ("arguments", "budget"):
+        if getattr(decision, field) is not None and not (decision.approves and kind.approves_with == field):
+            raise Refusal(400, f"{field}: Has no meaning when you {decision.decision} an item of kind {item.kind}.")
+
+
+@transaction.atomic
+def _put_on_record(item: Item, decision: Decision, actor: Actor, mine: str) -> None:
+    item = _locked(item)
+    if not item.is_open or item.audit_seq:
+        return
+    kinds[item.kind].check(item, decision)
+    contents = {"arguments": item.arguments, "edited": decision.arguments, "text": decision.text or None}
+    facts = {"kind": item.kind, "task": item.task_id, "tool": item.tool or None, "budget": decision.budget}
+    facts |= {f"{name}_sha256": digest(value) for name, value in contents.items() if value is not None}
+    known = {name: value for name, value in facts.items() if value is not None}
+    item.audit_seq = audit.record("review.decided", item.id, actor=actor, decision=decision.decision, **known).seq
+    item.decision, item.decision_digest, item.decided_by = asdict(decision), mine, actor.name
+    item.save()
+
+
+def _finish(found: Item) -> Item:
+    if not found.is_open or not found.audit_seq:
+        return found
+    try:
+        audit.sync()
+        failure = None
+    except Refusal as refusal:
+        failure = refusal
+    reach(Point.DECISION_SYNCED)
+    with transaction.atomic():
+        item = _locked(found)
+        if not item.is_open or item.audit_seq != found.audit_seq:
+            return item
+        if failure:
+            audit.record("review.voided", item.id, actor=SYSTEM, entry=item.audit_seq)
+            items.forget_decision(item)
+            item.save()
+        else:
+            _act(item)
+    if failure:
+        raise failure
+    return item
+
+
+def _act(item: Item) -> None:
+    decision = Decision(**item.decision)
+    Item.objects.filter(id=item.id).update(state=ENDS[decision.decision])  # or an act that ends its task withdraws it
+    state = kinds[item.kind].act(item, decision, Actor("person", item.decided_by))
+    if state == Item.State.APPROVED:
+        item.approvals = [item.decided_by]
+    items.settle(item, state)
+    if state == Item.State.STALE:
+        audit.record("review.stale", item.id, actor=SYSTEM, entry=item.audit_seq)
+
+
+def _too_late(item: Item) -> str:
+    if item.state == Item.State.STALE:
+        return (
+            "This proposal is stale: its graph has changed since it was made. Nothing was applied; the model is told."
+        )
+    if item.decided_by:
+        return f"This item was already {item.state} by {item.decided_by}."
+    return f"This item is {item.state}: nothing waits on it any more."

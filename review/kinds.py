@@ -1,0 +1,56 @@
+"""What deciding means for each kind of item. Higher packages add theirs from `AppConfig.ready()`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from flowrs.actors import Actor
+from flowrs.refusals import Refusal
+from journal import queue
+from review.models import Item
+
+ENDS = {"approve": Item.State.APPROVED, "reject": Item.State.REJECTED, "answer": Item.State.ANSWERED}
+
+
+@dataclass(frozen=True)
+class Decision:
+    decision: str
+    text: str = ""
+    arguments: dict[str, Any] | None = None
+    budget: dict[str, int] | None = None
+
+    @property
+    def approves(self) -> bool:
+        return self.decision == "approve"
+
+
+class Kind:
+    decisions: tuple[str, ...] = ("approve", "reject")
+    approves_with: str | None = None  # the field of a Decision that an approval may carry
+
+    def check(self, item: Item, decision: Decision) -> None:
+        """Refuse a decision that could not be carried out. Nothing is on record yet."""
+
+    def act(self, item: Item, decision: Decision, actor: Actor) -> Item.State:
+        """Carry the decision out, in the transaction that ends the item."""
+        assert item.task_id
+        tell(item.task_id, item, ENDS[decision.decision], actor, text=decision.text)
+        return ENDS[decision.decision]
+
+    def is_stale(self, item: Item) -> bool:
+        return False
+
+
+class Question(Kind):
+    decisions = ("answer", "reject")
+
+    def check(self, item: Item, decision: Decision) -> None:
+        if decision.decision == "answer" and not decision.text.strip():
+            raise Refusal(400, "text: An answer needs words. To decline, send the decision `reject`.")
+
+
+def tell(task: str, item: Item, state: Item.State, actor: Actor, **more: Any) -> None:
+    """The one place where a `decision` input is made."""
+    queue.post(task, "decision", {"item": item.id, "about": item.kind, "state": state, "by": actor.name, **more})
+
+
+kinds: dict[str, Kind] = {}

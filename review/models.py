@@ -1,0 +1,91 @@
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from flowrs import clock
+from flowrs.fields import VerbatimJSON
+from journal.models import Task
+
+WARNING_TIME = timedelta(days=7)
+
+
+class Item(models.Model):
+    """Something that waits for a person. What it shows never changes, until it is erased with its task."""
+
+    class Kind(models.TextChoices):
+        APPROVAL = "approval"
+        QUESTION = "question"
+        BUDGET = "budget"
+        UPGRADE = "upgrade"
+        TROUBLE = "trouble"
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        APPROVED = "approved"
+        REJECTED = "rejected"
+        ANSWERED = "answered"
+        STALE = "stale"
+        WITHDRAWN = "withdrawn"
+        EXPIRED = "expired"
+
+    id = models.CharField(primary_key=True, max_length=64)
+    kind = models.CharField(max_length=16, choices=Kind)
+    state = models.CharField(max_length=16, choices=State, default=State.OPEN)
+    slot = models.CharField(max_length=150)  # what it is about: only one item is open for each
+    task = models.ForeignKey(Task, models.PROTECT, null=True, related_name="items")
+    thread = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(max_length=128, blank=True)
+    arguments = VerbatimJSON(null=True)
+    detail = models.TextField(blank=True)  # why it was filed, where no call says so
+    shown = VerbatimJSON(null=True)  # its kind's evidence, such as a graph before and after
+    context = VerbatimJSON(null=True)  # the request that led here, the last words and the spend
+    required = models.IntegerField(default=1)
+    approvals = VerbatimJSON(default=list)
+    created_at = models.DateTimeField(default=clock.now)
+
+    # A decision that the audit table has, and that takes effect once the audit file has it too.
+    decision = VerbatimJSON(null=True)
+    decision_digest = models.CharField(max_length=64, blank=True)
+    decided_by = models.CharField(max_length=200, blank=True)
+    audit_seq = models.BigIntegerField(null=True)
+    settled_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ["view"]
+        permissions = [("decide", "Can decide what waits for a person")]
+        constraints = [models.UniqueConstraint(fields=["slot"], condition=Q(state="open"), name="one_open_item_a_slot")]
+        indexes = [
+            models.Index(fields=["state", "created_at"], name="item_newest"),
+            models.Index(fields=["state", "audit_seq"], name="item_being_decided"),
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+    @property
+    def is_open(self) -> bool:
+        return self.state == self.State.OPEN
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return self.task.mission.expires_at if self.is_open and self.task else None
+
+    @property
+    def warning(self) -> str | None:
+        if not self.expires_at or self.expires_at - clock.now() > WARNING_TIME:
+            return None
+        return f"Unless something moves by {self.expires_at:%Y-%m-%d %H:%M} UTC, this work is cancelled and erased."
+
+
+class SignInLink(models.Model):
+    digest = models.CharField(primary_key=True, max_length=80)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"link for {self.user}"

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.db import transaction
+
+from audit import log
+from audit.models import Entry
+from audit.verify import verify
+from flowrs.actors import PERSON
+from flowrs.refusals import Refusal
+from tests.support.racing import at_once
+
+
+def announce(count=1):
+    for number in range(count):
+        log.announce("test.ran", f"subject-{number}", actor=PERSON, number=number)
+
+
+@pytest.fixture
+def five(rig, audit_file):
+    announce(5)
+    return audit_file
+
+
+def test_eight_writers_leave_one_chain_and_a_whole_copy(rig, audit_file):
+    at_once([lambda: announce(10)] * 8)
+    assert [json.loads(line)["seq"] for line in audit_file.read_text().splitlines()] == list(range(1, 81))
+    assert (verify().fault, verify().entries, verify().copied) == (None, 80, 80)
+
+
+def test_an_entry_that_rolls_back_reaches_neither_table_nor_file(five):
+    with transaction.atomic():
+        log.record("test.undone", "x", actor=PERSON)
+        transaction.set_rollback(True)
+    log.sync()
+    assert ("undone" in five.read_text(), Entry.objects.count()) == (False, 5)
+
+
+@pytest.mark.parametrize("lost", [1, 40, 700, 10_000])
+def test_a_file_that_a_crash_left_short_verifies_and_catches_up(five, lost):
+    whole = five.read_bytes()
+    five.write_bytes(whole[:-lost])
+    assert (verify().fault, verify().copied < 5) == (None, True)
+    log.sync()
+    assert five.read_bytes() == whole
+
+
+def rehash(seq):
+    entry = Entry.objects.get(seq=seq)
+    entry.actor = "mallory"
+    entry.hash = entry.computed_hash()
+    entry.save()
+
+
+TAMPERING = {
+    "an edited row": (lambda file: Entry.objects.filter(seq=3).update(actor="mallory"), "Entry 3 does not match"),
+    "an edited and rehashed row": (lambda file: rehash(3), "Entry 3 differs"),
+    "the same with no file": (lambda file: (rehash(3), file.unlink()), "Entry 4 does not follow"),
+    "a deleted row": (lambda file: Entry.objects.filter(seq=2).delete(), "Entry 2 is missing"),
+    "a deleted last row": (lambda file: Entry.objects.filter(seq=5).delete(), "Entry 5 is in the file"),
+    "an edited line": (lambda file: file.write_text(file.read_text().replace("subject-1", "x")), "Entry 2 differs"),
+}
+
+
+@pytest.mark.parametrize(("tamper", "named"), TAMPERING.values(), ids=TAMPERING)
+def test_verify_names_the_first_bad_entry(five, tamper, named):
+    tamper(five)
+    with pytest.raises(CommandError, match=named):
+        call_command("audit", "verify")
+
+
+@pytest.mark.parametrize("foreign", [b'{"seq": 1}\n', b"notes\n", b"no newline", b'{"seq": 1e30}\n', b"[]\n"])
+def test_a_file_of_something_else_is_left_alone(rig, audit_file, foreign):
+    audit_file.write_bytes(foreign)
+    with pytest.raises(Refusal, match="move it aside"):
+        announce()
+    assert (audit_file.read_bytes(), Entry.objects.count()) == (foreign, 0)

@@ -1,0 +1,153 @@
+"""What every route does with credentials and bad input."""
+
+import json
+import re
+
+import pytest
+from django.apps import apps
+from django.core.management import call_command
+from django.test import Client
+
+from tests.settings import AGENT_TOKEN, PERSON_TOKEN
+from tests.support.api import GRAPH, Api
+from tests.support.racing import at_once
+
+
+def stored():
+    return {model: model.objects.count() for model in apps.get_models() if model.objects.exists()}
+
+
+@pytest.fixture
+def routes(agent):
+    paths = agent.ok("GET", "/api/schema")["paths"]
+    found = [(method.upper(), path.replace("{id}", "x")) for path in paths for method in paths[path] if "/api/" in path]
+    assert len(found) == 19
+    return found
+
+
+def statuses(api, routes):
+    return {api.request(method, path, {"request": "x", "document": GRAPH}).status_code for method, path in routes}
+
+
+@pytest.mark.parametrize("token", [None, "wrong", "pässwörd-of-sixteen", AGENT_TOKEN + "x", f"sha256:{'0' * 64}"])
+def test_without_a_right_token_every_route_refuses_and_stores_nothing(routes, token):
+    before = stored()
+    assert (statuses(Api(token), routes), stored()) == ({401}, before)
+
+
+def test_with_no_agent_token_set_even_the_person_is_refused(routes, person, configure):
+    configure(FLOWRS_AGENT_TOKEN=None)
+    assert statuses(person, [*routes, ("POST", "/rap/invoke"), ("POST", "/mcp")]) == {401}
+
+
+def test_with_no_journal_every_route_names_it(routes, person, configure):
+    configure(FLOWRS_JOURNAL=None)
+    assert statuses(person, [*routes, ("GET", "/healthz"), ("GET", "/review/")]) == {503}
+    assert "FLOWRS_JOURNAL" in person.get("/api/threads").json()["detail"]
+
+
+def test_an_agent_is_refused_on_exactly_the_persons_routes(routes, agent):
+    assert {f"{method} {path}" for method, path in routes if agent.request(method, path).status_code == 403} == {
+        "GET /api/review", "GET /api/review/x", "POST /api/review/x/decide", "POST /api/threads/x/decide",
+        "DELETE /api/threads/x", "POST /api/tasks/x/resume", "PUT /api/graphs/x", "DELETE /api/graphs/x",
+    }  # fmt: skip
+
+
+def test_the_credential_alone_says_who(rig):
+    both = {"Authorization": f"Bearer {PERSON_TOKEN}", "x-flowrs-agent-token": AGENT_TOKEN}
+    assert Client().post("/api/threads", {"request": "x"}, "application/json", headers=both).json()["owner"] == "agent"
+
+
+BAD_STARTS = {
+    "not JSON": (b"{", "not usable JSON"),
+    "not UTF-8": (b'{"request": "\xff"}', "not usable JSON"),
+    "a list": (b"[]", "JSON object"),
+    "no request": (b"", "request: This field is required"),
+    "blank": ({"request": " "}, "request"),
+    "a number": ({"request": 5}, "request: Must be a string"),
+    "NUL": ({"request": "a\0"}, "U+0000"),
+    "a lone surrogate in a key": ({"request": "a", "metadata": {"\ud800": 1}}, "U+D800"),
+    "NaN": (b'{"request": "a", "metadata": {"a": NaN}}', "NaN"),
+    "1e999": (b'{"request": "a", "budget": {"tokens": 1e999}}', "too large"),
+    "5000 digits": (b'{"request": "a", "metadata": {"a": ' + b"9" * 5000 + b"}}", "digits"),
+    "deep nesting": (b'{"request": "a", "metadata": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested"),
+    "a budget of 2^63": ({"request": "a", "budget": {"tokens": 2**63}}, "budget.tokens"),
+    "a budget of true": ({"request": "a", "budget": {"tokens": True}}, "budget.tokens"),
+    "a budget of 0": ({"request": "a", "budget": {"tokens": 0}}, "budget.tokens"),
+    "a bare budget": ({"request": "a", "budget": 5}, "budget"),
+    "a misspelt field": ({"request": "a", "budgit": {}}, "budgit: No such field"),
+    "an unknown tool": ({"request": "a", "graph": GRAPH, "tools": ["launch"]}, "'launch' is no tool"),
+    "tools as text": ({"request": "a", "tools": "lookup"}, "tools"),
+    "an unsound graph": ({"request": "a", "graph": GRAPH | {"nodes": {"n": {"kind": "sin"}}}}, "sine"),
+    "a graph that is a number": ({"request": "a", "graph": 5}, "graph"),
+    "huge metadata": ({"request": "a", "metadata": {"a": "x" * 20_000}}, "metadata"),
+}
+
+
+@pytest.mark.parametrize(("body", "cause"), BAD_STARTS.values(), ids=BAD_STARTS)
+def test_a_bad_start_is_a_400_with_its_cause_and_stores_nothing(agent, body, cause):
+    before, response = stored(), agent.post("/api/threads", body)
+    assert (response.status_code, response["Content-Type"]) == (400, "application/problem+json")
+    assert cause in response.json()["detail"]
+    assert stored() == before
+
+
+def test_bad_inputs_and_queries_are_400(agent):
+    id = agent.start()
+    bodies = [{}, {"text": ""}, {"text": 1}, {"text": "a", "event": 1}, {"event": 1}, {"text": "a", "id": "x" * 257}]
+    assert {agent.post(f"/api/threads/{id}/input", body).status_code for body in bodies} == {400}
+    queries = ["?state=odd", "?state=%00", "?cursor=x", "?cursor=cD1ub3Q=", f"/{id}?after=-1", f"/{id}?after={2**63}"]
+    assert {agent.get(f"/api/threads{query}").status_code for query in queries} == {400}
+
+
+def test_what_does_not_exist_is_a_problem_too(agent, person):
+    paths = ["/api/threads/x", "/api/threads/", "/api/threads/%00", "/api/tasks/x", "/api/graphs/x", "/api/review/x"]
+    answers = [person.get(path) for path in paths] + [agent.post("/api/threads", {"request": "a", "graph": "x"})]
+    assert {(answer.status_code, answer["Content-Type"]) for answer in answers} == {(404, "application/problem+json")}
+    assert agent.request("PATCH", "/api/threads").json()["status"] == 405
+
+
+def test_an_unknown_host_is_421(rig):
+    assert Client().get("/healthz", headers={"Host": "evil.test"}).status_code == 421
+
+
+def test_a_key_starts_one_thread(agent, person):
+    body = {"request": "a", "graph": GRAPH, "key": "k"}
+    answers = at_once([lambda: agent.post("/api/threads", body)] * 10)
+    assert sorted(answer.status_code for answer in answers) == [200] * 9 + [201]
+    assert len({answer.json()["id"] for answer in answers}) == len(agent.ok("GET", "/api/graphs")["results"]) == 1
+    assert agent.post("/api/threads", body | {"request": "b"}).status_code == 409
+    assert person.post("/api/threads", body).status_code == 201
+
+
+def test_lists_page_newest_first_and_filter_by_state(agent):
+    started = [agent.start() for _ in range(7)]
+    listed, path = [], "/api/threads?limit=3"
+    while path:
+        page = agent.ok("GET", path)
+        listed, path = listed + page["results"], page["next"]
+        agent.start()
+    assert [thread["id"] for thread in listed] == started[::-1]
+    assert "history" not in listed[0]
+    agent.close(started[2])
+    for route in ("threads", "tasks"):
+        assert [row["id"] for row in agent.ok("GET", f"/api/{route}?state=closed")["results"]] == [started[2]]
+
+
+def test_graphs_keep_their_form_and_only_change_from_the_latest_version(agent, person):
+    document = GRAPH | {"rate_hz": 1e3}
+    created = agent.ok("POST", "/api/graphs", {"document": document})
+    path = f"/api/graphs/{created['id']}"
+    assert json.dumps(agent.ok("GET", path)["document"]) == json.dumps(document)
+    assert person.ok("PUT", path, {"document": GRAPH, "version": 1})["version"] == 2
+    assert person.request("PUT", path, {"document": GRAPH, "version": 1}).status_code == 409
+    thread = agent.start(graph=created["id"])
+    assert "in use" in person.request("DELETE", path).json()["detail"]
+    agent.close(thread)
+    assert person.request("DELETE", path, {"version": 1}).status_code == 409
+    assert (person.request("DELETE", path).status_code, agent.get(path).status_code) == (204, 404)
+
+
+def test_the_openapi_document_is_valid(rig, tmp_path):
+    call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
+    assert re.search(r"application/problem\+json", (tmp_path / "schema.yaml").read_text())

@@ -1,0 +1,60 @@
+import os
+import re
+import stat
+
+import pytest
+
+from flowrs.config import BadSetting, Config, config, token_digest
+from tests.support.server import flowrs
+
+BAD = {
+    "FLOWRS_AGENT_TOKEN": "short-secret",
+    "FLOWRS_PERSON_TOKEN": "agent-token-for-the-tests",
+    "FLOWRS_JOURNAL": "mysql://user:secret@db/flowrs",
+    "FLOWRS_PUBLIC_URL": "flowrs.example",
+    "FLOWRS_THREADS_ENDPOINT": "127.0.0.1:11434",
+    "FLOWRS_THREADS_WINDOW": "8k",
+    "FLOWRS_THREADS_PRICE": "3",
+    "FLOWRS_THREADS_EXTRA": "{temperature: 0}",
+    "FLOWRS_THREADS_EVENTS": "calls",
+    "FLOWRS_THREADS_TIMEOUT_S": "nan",
+    "FLOWRS_THREADS_BUDGET": "-1",
+    "FLOWRS_RATE_AGENT_MAX_BODY_BYTES": "4MiB",
+    "ANTHROPIC_BASE_URL": "ftp://x",
+}
+
+
+@pytest.mark.parametrize(("name", "value"), BAD.items())
+def test_a_setting_that_cannot_be_read_is_named_and_not_shown(name, value, monkeypatch):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(BadSetting, match=f"^{name}: ") as raised:
+        config.__wrapped__()
+    assert "secret" not in str(raised.value)
+
+
+def test_extra_json_cannot_lift_the_output_cap(monkeypatch):
+    monkeypatch.setenv("FLOWRS_THREADS_EXTRA", '{"max_tokens": 100000}')
+    with pytest.raises(BadSetting, match="max_tokens"):
+        config.__wrapped__()
+
+
+def test_an_env_file_as_windows_saves_it_reads_like_a_clean_one_and_yields_to_the_environment(tmp_path):
+    lines = ["FLOWRS_THREADS_PRICE = 3, 15 ", "# note", 'export FLOWRS_THREADS_MODEL="é"', "FLOWRS_BUILD=other", "X=1"]
+    (tmp_path / ".env").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    read = Config(_env_file=tmp_path / ".env")
+    assert (read.threads_price, read.threads_model, read.build) == ((3, 15), "é", os.environ["FLOWRS_BUILD"])
+
+
+@pytest.mark.parametrize("command", [["serve"], ["worker"], ["audit", "verify"], ["check"]])
+def test_a_bad_setting_stops_every_command(command, tmp_path):
+    done = flowrs(*command, cwd=tmp_path, FLOWRS_THREADS_WINDOW="big")
+    assert (done.returncode, "FLOWRS_THREADS_WINDOW" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def test_init_keeps_only_the_digest_of_the_persons_token_and_never_overwrites(tmp_path):
+    token = re.search(r"only now: (\S+)", flowrs("init", cwd=tmp_path).stdout)[1]
+    written = (tmp_path / ".env").read_text()
+    assert (token in written, token_digest(token) in written) == (False, True)
+    for name in (".env", "flowrs-data/journal.db", "flowrs-data/journal.db.key", "flowrs-data/audit.jsonl"):
+        assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o600
+    assert (flowrs("init", cwd=tmp_path).returncode, (tmp_path / ".env").read_text()) == (1, written)

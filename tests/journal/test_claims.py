@@ -1,0 +1,94 @@
+from contextlib import closing
+
+import pytest
+from django.db import connection, transaction
+
+from flowrs import doorbell, sql
+from journal import registry, runner
+from journal.cluster import LEASE_S
+from journal.models import Task
+from tests.support.api import results, waits
+from tests.support.fake_provider import call
+from tests.support.racing import at_once
+
+
+def test_sqlite_commits_are_durable(rig):
+    if connection.vendor == "sqlite":
+        assert (sql.rows("PRAGMA journal_mode"), sql.rows("PRAGMA synchronous")) == ([("wal",)], [(2,)])
+    else:
+        assert sql.rows("SHOW synchronous_commit") == [("on",)]
+
+
+def test_racing_claimers_never_share_a_task(rig, agent):
+    started = {agent.start() for _ in range(40)}
+    claimed = [claim.task for claims in at_once([rig.claim] * 6) for claim in claims]
+    assert sorted(claimed) == sorted(started)
+
+
+def test_a_claim_that_outlived_its_lease_writes_nothing(rig, agent, model):
+    agent.start()
+    frozen = rig.claim()
+    assert not rig.claim()
+    rig.pass_time(seconds=LEASE_S + 1)
+    fresh = rig.claim()
+    runner.run_claims(rig, frozen)
+    assert (rig.flights, Task.objects.get().claim) == ([], fresh[0].version)
+    runner.run_claims(rig, fresh + fresh)
+    assert len(rig.flights) == 1
+
+
+def test_a_task_that_keeps_killing_its_worker_goes_to_a_person(rig, agent, person, model):
+    id = agent.start()
+    for _ in range(runner.MAX_ATTEMPTS):
+        assert rig.claim()
+        rig.crash()
+    rig.settle()
+    agent.say(id, "Hello?")
+    assert (person.item()["kind"], waits(agent.thread(id)), rig.claim()) == ("trouble", ["person"], [])
+    person.approve()
+    rig.settle()
+    assert (agent.thread(id)["state"], model.requests[0].last.text) == ("idle", "Hello?")
+
+
+@pytest.fixture
+def broken(monkeypatch):
+    """The tasks whose slices raise, after doing all their work."""
+    kind, tasks = registry.kinds["thread"], set()
+    run = kind.run
+
+    def run_and_fail(slice):
+        run(slice)
+        assert slice.task.id not in tasks
+
+    monkeypatch.setattr(kind, "run", run_and_fail)
+    return tasks
+
+
+def test_a_slice_that_fails_sends_nothing_and_spares_its_batch(rig, agent, model, broken, bugs):
+    bad, good = agent.start(), agent.start()
+    broken.add(bad)
+    rig.run_slices()
+    assert [task for task, _, _ in rig.flights] == [good]
+    assert bad in bugs.pop()
+
+
+def test_a_result_outlives_a_bug_in_the_slice_that_takes_it(rig, agent, model, broken, bugs):
+    model.script(call("send_mail", {"to": "a"}))
+    id = agent.start()
+    rig.until_a_tool_is_out()
+    broken.add(id)
+    rig.land()
+    broken.clear()
+    rig.settle()
+    assert (results(agent.thread(id)), id in bugs.pop()) == (["Sent to a."], True)
+
+
+def test_the_bell_rings_after_a_commit_and_not_after_a_rollback(rig):
+    with closing(doorbell.listen("change")) as listener:
+        with transaction.atomic():
+            doorbell.ring("change", "undone")
+            transaction.set_rollback(True)
+        with transaction.atomic():
+            doorbell.ring("change", "kept")
+            assert listener.wait(0.01) == []
+        assert listener.wait(10) == ["kept"]

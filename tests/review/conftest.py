@@ -1,0 +1,13 @@
+import pytest
+
+from tests.support.api import REFUND
+from tests.support.fake_provider import call
+
+
+@pytest.fixture
+def item(rig, agent, person, model):
+    """A refund that waits for a person."""
+    model.script(call("refund", REFUND))
+    agent.start()
+    rig.settle()
+    return person.item()

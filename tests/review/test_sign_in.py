@@ -1,0 +1,81 @@
+import io
+
+import pytest
+from django.contrib.auth.models import User
+from django.core.management import CommandError, call_command
+from django.test import Client
+
+from tests.settings import AGENT_TOKEN
+
+
+def link_for(name, *flags):
+    call_command("user", "add", name, *flags, stdout=(out := io.StringIO()))
+    return out.getvalue().split()[-1].removeprefix("http://127.0.0.1:8000")
+
+
+def signed_in(name, *flags):
+    client = Client()
+    assert client.post(link_for(name, *flags)).status_code == 302
+    return client
+
+
+def test_a_link_is_spent_by_a_post_and_only_once(rig):
+    link, scanner, owner = link_for("alice"), Client(), Client()
+    assert scanner.get(link).status_code == 200
+    assert scanner.get("/review/").status_code == 302
+    owner.post(link)
+    assert owner.get("/review/").status_code == 200
+    assert scanner.post(link).status_code == 410
+
+
+def test_a_link_lasts_a_day_and_a_new_one_replaces_it(rig):
+    first, second = link_for("alice"), link_for("alice")
+    assert (Client().get(first).status_code, Client().get(second).status_code) == (410, 200)
+    rig.pass_time(days=1)
+    assert Client().post(second).status_code == 410
+
+
+@pytest.mark.parametrize("name", ["agent", "person", "two words", ""])
+def test_a_name_that_could_mislead_is_refused(rig, name):
+    with pytest.raises(CommandError):
+        link_for(name)
+    assert not User.objects.exists()
+
+
+def test_a_reviewer_approves_from_the_inbox_under_their_name(rig, person, item):
+    alice = signed_in("alice")
+    assert "A-17" in alice.get("/review/").text
+    assert alice.get(f"/review/{item['id']}/decide?decision=approve").status_code == 405
+    alice.post(f"/review/{item['id']}/decide", {"decision": "approve"})
+    assert person.items("approved")[0]["decided_by"] == "alice"
+
+
+def test_an_auditor_and_a_stranger_decide_nothing(rig, person, item):
+    for client in (signed_in("omar", "--role", "auditor"), Client()):
+        assert client.get("/review/").status_code in (302, 403)
+        client.post(f"/review/{item['id']}/decide", {"decision": "approve"})
+        client.post(f"/api/review/{item['id']}/decide", {"decision": "approve"}, "application/json")
+    assert person.item()["id"] == item["id"]
+
+
+def test_a_new_link_keeps_the_role_and_a_new_role_replaces_it(rig):
+    link_for("alice", "--role", "admin")
+    link_for("alice")
+    assert User.objects.get().is_superuser
+    link_for("alice", "--role", "auditor")
+    assert not User.objects.get().has_perm("review.decide")
+
+
+def test_a_session_is_a_person_unless_an_agents_token_comes_with_it(rig, item):
+    alice = signed_in("alice")
+    assert alice.get("/api/review").status_code == 200
+    assert alice.get("/api/review", headers={"x-flowrs-agent-token": AGENT_TOKEN}).status_code == 403
+    assert alice.get("/api/review", headers={"Authorization": "Bearer wrong"}).status_code == 401
+
+
+def test_another_site_cannot_decide_with_a_reviewers_cookie(rig, person, item):
+    forger = Client(enforce_csrf_checks=True)
+    forger.cookies = signed_in("alice").cookies
+    assert forger.post(f"/review/{item['id']}/decide", {"decision": "approve"}).status_code == 403
+    assert forger.post(f"/api/review/{item['id']}/decide", '{"decision":"approve"}', "text/plain").status_code == 403
+    assert person.item()["id"] == item["id"]

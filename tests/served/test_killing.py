@@ -1,0 +1,117 @@
+"""The real server under SIGKILL. Each time, the restarted one must have finished the work within 15 s."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from tests.support.api import REFUND, entries, results
+from tests.support.fake_provider import call, hang, say
+from tests.support.server import eventually, is_gone
+
+TAKEN_UP_S = 15
+
+
+def restart(server):
+    """Returns a function that gives the seconds still allowed."""
+    server.stop()
+    began = time.monotonic()
+    server.start(healthy=False)
+    return lambda: TAKEN_UP_S - (time.monotonic() - began)
+
+
+@pytest.fixture
+def hold(tmp_path):
+    (tmp_path / "hold").touch()
+    return tmp_path / "hold"
+
+
+def test_killed_while_a_thread_waits_for_a_person(server, fake):
+    fake.script(call("refund", REFUND))
+    id = server.start().agent.start()
+    item = eventually(server.person.items)[0]
+    left = restart(server)
+    assert server.person.items() == [item]
+    server.person.approve(item)
+    assert results(server.agent.until(id, "idle", left())) == ["Refunded 250 on A-17."]
+    assert (len(server.runs()), len(fake.requests), server.run("audit", "verify").returncode) == (1, 2, 0)
+
+
+def test_killed_in_a_completion(server, fake):
+    fake.script(hang(), say("Second try."))
+    id = server.start().agent.start()
+    eventually(lambda: fake.hanging)
+    thread = server.agent.until(id, "idle", restart(server)())
+    assert thread["reply"] == "Second try."
+    assert entries(thread, "note")[0]["cost"]["tokens"] > fake.requests[0].tokens + 8192
+    assert thread["spent"]["tokens"] > fake.billed
+
+
+def test_killed_in_a_safe_tool(server, fake, hold):
+    fake.script(call("lookup", {"query": "a", "hold": str(hold)}))
+    id = server.start().agent.start()
+    eventually(server.runs)
+    left = restart(server)
+    hold.unlink()
+    assert results(server.agent.until(id, "idle", left())) == ["Found a."]
+    first, second = server.runs()
+    assert first["id"] == second["id"]
+
+
+def test_killed_just_after_an_unsafe_tools_effect(server, fake, hold):
+    fake.script(call("send_mail", {"to": "a", "hold": str(hold)}))
+    id = server.start().agent.start()
+    eventually(server.runs)
+    left = restart(server)
+    hold.unlink()
+    (result,) = results(server.agent.until(id, "idle", left()))
+    assert ("possibly have happened" in result, len(server.runs())) == (True, 1)
+
+
+def test_a_cluster_that_loses_any_member_is_replaced_whole(server):
+    server.start()
+    for index in range(5):
+        members = eventually(lambda: len(found := server.members()) == 5 and found)
+        sorted(members, key=lambda member: member.pid)[index].kill()
+        eventually(lambda: all(map(is_gone, members)))  # noqa: B023
+    server.agent.until(server.agent.start(), "idle")
+
+
+def test_a_worker_frozen_past_its_lease_cannot_write_when_it_thaws(server, fake, hold):
+    fake.script(call("send_mail", {"to": "a", "hold": str(hold)}))
+    id = server.start("--no-workers", healthy=False).agent.start()
+    assert "No worker" in server.client.get("/healthz").json()["detail"]
+    workers = [server.spawn("worker")]
+    try:
+        eventually(server.runs)
+        # Stopped between two heartbeats, since inside one it would hold SQLite's lock.
+        frozen = workers[0].children()[0].pid
+        with server.journal_to_itself():
+            os.killpg(frozen, signal.SIGSTOP)
+        workers.append(server.spawn("worker"))
+        before = server.agent.until(id, "idle")
+        assert "possibly have happened" in results(before)[0]
+        hold.unlink()
+        os.killpg(frozen, signal.SIGCONT)
+        workers[0].terminate()  # it drains, so it tries to land first
+        assert workers[0].wait(30) == 0
+        assert (server.agent.thread(id), len(server.runs())) == (before, 1)
+    finally:
+        for worker in workers:
+            if worker.poll() is None:
+                worker.kill()
+
+
+def test_sigterm_lets_a_call_land_and_starts_nothing_new(server, fake, hold):
+    fake.script(call("send_mail", {"to": "a", "hold": str(hold)}))
+    id = server.start().agent.start()
+    eventually(server.runs)
+    members = server.members()
+    server.process.terminate()
+    eventually(lambda: any(map(is_gone, members)))
+    hold.unlink()
+    assert server.process.wait(30) == 0
+    assert all(map(is_gone, members))
+    assert results(server.start().agent.until(id, "idle")) == ["Sent to a."]
+    assert len(fake.requests) == 2

@@ -1,0 +1,82 @@
+import re
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.api import results
+from tests.support.fake_provider import call, hang, say
+from tests.support.server import eventually
+
+
+def test_two_hundred_hanging_completions_hold_up_no_other_thread(server, fake):
+    fake.respond = lambda seen: hang() if "slow" in seen.text else say("Quick.")
+    agent = server.start().agent
+    slow = [agent.start("slow") for _ in range(200)]
+    eventually(lambda: fake.hanging == 200)
+    fake.script(call("lookup", {"query": "a"}))
+    assert results(agent.until(agent.start(), "idle")) == ["Found a."]
+    assert fake.hanging == 200
+    fake.release()
+    assert {agent.until(id, "idle")["reply"] for id in slow} == {"Done."}
+
+
+def test_a_hundred_long_polls_hold_no_handler_and_wake_on_an_entry(server):
+    agent = server.start().agent
+    id = agent.start()
+    agent.until(id, "idle")
+    assert agent.ok("GET", f"/api/threads/{id}?after=2&wait=1")["history"] == []
+    with ThreadPoolExecutor(100) as pool:
+        polls = [pool.submit(agent.ok, "GET", f"/api/threads/{id}?after=2&wait=60") for _ in range(100)]
+        eventually(lambda: len(server.process.net_connections("tcp")) > 100)
+        agent.until(agent.start(), "idle")
+        assert not any(poll.done() for poll in polls)
+        agent.say(id, "More.")
+        assert {poll.result()["history"][0]["text"] for poll in polls} == {"More."}
+
+
+def test_bodies_are_bounded_however_they_are_sent(server):
+    server.settings["FLOWRS_RATE_AGENT_MAX_BODY_BYTES"] = "10000"
+    agent = server.start().agent
+    assert agent.send("POST", "/api/threads", iter([b'{"request":', b'"chunked"}'])).status_code == 201
+    for body in (b" " * 10_001, b" " * 5_000_000, iter([b" " * 4000] * 3)):
+        refused = agent.send("POST", "/api/threads", body)
+        assert (refused.status_code, "FLOWRS_RATE_AGENT_MAX_BODY_BYTES" in refused.json()["detail"]) == (413, True)
+    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as client:
+        client.sendall(b"POST /api/threads HTTP/1.1\r\nHost: localhost\r\nContent-Length: 200000000\r\n\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 413")
+    assert len(agent.ok("GET", "/api/threads")["results"]) == 1
+    assert "Traceback" not in server.log
+
+
+def test_serve_says_what_is_missing_and_refuses_a_port_in_use(server):
+    assert "flowrs user add" in eventually(lambda: server.start().log)
+    assert f"{server.url}/sign-in/" in server.run("user", "add", "alice").stdout
+    second = server.run("serve", "--port", str(server.port))
+    assert (second.returncode, "--port" in second.stderr) == (1, True)
+
+
+def test_with_no_settings_the_server_refuses_and_keeps_nothing(server):
+    server.settings = {}
+    server.start(healthy=False)
+    assert server.agent.post("/api/threads", {"request": "x"}).status_code == 401
+    assert "FLOWRS_JOURNAL" in server.client.get("/review/").text
+    assert [path.name for path in server.folder.iterdir()] == ["server.log"]
+
+
+def test_the_demo_goes_from_an_empty_folder_to_an_applied_proposal(server):
+    server.settings = {}
+    server.start(command="demo")
+    link = eventually(lambda: re.search(r"http\S+/sign-in/\S+", server.log))[0]
+    browser = server.client
+
+    def submit(path, **fields):
+        form = {"csrfmiddlewaretoken": browser.cookies["csrftoken"], **fields}
+        return browser.post(path, data=form, follow_redirects=True)
+
+    browser.get(link)
+    inbox = submit(link).text
+    assert ("cutoff_hz" in inbox, "Simulated model" in inbox) == (True, True)
+    assert browser.get(re.search(r'href="(\S+\.css)"', inbox)[1]).status_code == 200
+    submit(re.search(r'action="(\S+/decide)"', inbox)[1], decision="approve")
+    (thread,) = eventually(lambda: browser.get("/api/threads?state=idle").json()["results"])
+    assert "version 2" in thread["reply"]
+    assert browser.get(f"/api/graphs/{thread['graph']}").json()["document"]["nodes"]["smooth"]["cutoff_hz"] == 20

@@ -1,0 +1,107 @@
+import pytest
+
+from tests.support.api import REFUND, waits
+from tests.support.fake_provider import call, say
+from tests.support.tools import runs
+
+THOUSAND = {"input": 900, "output": 100}
+
+
+@pytest.fixture
+def spent(rig, agent, model):
+    """A thread whose first completion asked for a call and used its whole budget."""
+    model.script(call("send_mail", {"to": "a"}, usage=THOUSAND), say("Sent.", usage=THOUSAND))
+    id = agent.start(budget={"tokens": 1000})
+    rig.settle()
+    return id
+
+
+def test_a_spent_budget_keeps_the_next_call_until_a_person_raises_it(rig, agent, person, model, spent):
+    item = person.item()
+    assert (item["kind"], waits(agent.thread(spent)), runs(), len(model.requests)) == ("budget", ["person"], [], 1)
+    assert agent.decide(item).status_code == 403
+    person.approve(item)
+    person.approve(item)
+    rig.settle()
+    thread = agent.thread(spent)
+    assert (thread["budget"]["tokens"], thread["spent"]["tokens"], thread["reply"]) == (2000, 2000, "Sent.")
+    assert (len(runs()), person.items()) == (1, [])
+
+
+def test_a_raise_names_the_new_total_which_must_leave_room(rig, agent, person, spent):
+    refused = person.decide(person.item(), budget={"tokens": 1000})
+    assert (refused.status_code, "1000 already spent" in refused.json()["detail"]) == (400, True)
+    assert person.decide(person.item(), budget={"usd_micros": 5}).status_code == 400
+    person.approve(budget={"tokens": 5000})
+    assert agent.thread(spent)["budget"] == {"tokens": 5000, "usd_micros": None}
+
+
+def test_rejecting_a_raise_closes_the_thread(rig, agent, person, spent):
+    assert person.decide(person.item(), "reject").json()["state"] == "rejected"
+    rig.settle()
+    assert (agent.thread(spent)["state"], runs()) == ("closed", [])
+
+
+def test_words_that_come_while_the_budget_is_spent_are_read_after_the_raise(rig, agent, person, model, spent):
+    agent.say(spent, "And copy me.")
+    rig.settle()
+    assert len(model.requests) == 1
+    person.approve(budget={"tokens": 100_000}, text="Be quick.")
+    rig.settle()
+    assert all(words in model.requests[-1].text for words in ("And copy me.", "Be quick."))
+
+
+def test_an_approved_call_waits_for_the_raise_too(rig, agent, person, model):
+    model.script(call("refund", REFUND, usage=THOUSAND), say("Waiting.", usage=THOUSAND))
+    id = agent.start(budget={"tokens": 1500})
+    rig.settle()
+    agent.say(id, "Well?")
+    rig.settle()
+    person.approve()
+    rig.settle()
+    assert (person.item()["kind"], runs()) == ("budget", [])
+    person.approve()
+    rig.settle()
+    assert [run["approved_by"] for run in runs()] == ["person"]
+
+
+def test_dollars_are_metered_and_stop_a_thread(rig, agent, person, model, configure):
+    configure(FLOWRS_THREADS_PRICE="3,15")
+    model.script(call("lookup", {"query": "a"}, usage=THOUSAND))
+    id = agent.start(budget={"usd_micros": 4000})
+    rig.settle()
+    assert agent.thread(id)["spent"] == {"tokens": 1000, "usd_micros": 900 * 3 + 100 * 15}
+    person.approve()
+    assert agent.thread(id)["budget"] == {"tokens": 400_000, "usd_micros": 8000}
+
+
+def test_an_unknown_price_is_null_and_refuses_a_dollar_budget(rig, agent, model):
+    id = agent.start()
+    assert agent.thread(id)["spent"] == {"tokens": 0, "usd_micros": None}
+    rig.settle()
+    assert agent.thread(id)["spent"]["usd_micros"] is None
+    refused = agent.post("/api/threads", {"request": "x", "budget": {"usd_micros": 5}})
+    assert (refused.status_code, "FLOWRS_THREADS_PRICE" in refused.json()["detail"]) == (400, True)
+
+
+def test_a_dollar_budget_does_not_go_unmetered_when_the_price_is_lost(rig, agent, person, model, configure):
+    configure(FLOWRS_THREADS_PRICE="3,15")
+    agent.start(budget={"usd_micros": 4000})
+    configure(FLOWRS_THREADS_PRICE=None)
+    rig.settle()
+    assert ("FLOWRS_THREADS_PRICE" in person.item()["detail"], model.requests) == (True, [])
+
+
+def test_only_a_person_starts_a_thread_past_the_agents_limit(agent, person):
+    large = {"request": "x", "budget": {"tokens": 2_000_001}}
+    assert (agent.post("/api/threads", large).status_code, person.post("/api/threads", large).status_code) == (403, 201)
+
+
+def test_an_agent_starts_nothing_more_on_a_day_that_it_has_spent(rig, agent, person, configure, spent):
+    configure(FLOWRS_THREADS_AGENT_DAILY_BUDGET=1000)
+    person.request("DELETE", f"/api/threads/{spent}")
+    refused = agent.post("/api/threads", {"request": "x"})
+    assert (refused.status_code, 0 < int(refused["Retry-After"]) <= 86_400) == (429, True)
+    person.start()
+    rig.pass_time(days=1)
+    agent.start()

@@ -1,0 +1,146 @@
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+
+from flowrs import clock
+from journal import runner
+from journal.models import Flight, Mission, Worker
+from tests.support.api import REFUND, entries, results, waits
+from tests.support.fake_provider import call, drop, say
+from tests.support.tools import runs
+from threads.machine import limits
+from threads.models import Entry
+
+
+def test_a_call_takes_off_only_after_the_reply_that_asked_for_it_is_committed(rig, agent, model, monkeypatch):
+    seen, take_off = [], rig.take_off
+
+    def watch(*flight):
+        seen.append((connection.in_atomic_block, Entry.objects.count(), Flight.objects.count()))
+        take_off(*flight)
+
+    model.script(call("send_mail", {"to": "a"}))
+    agent.start()
+    rig.until_a_completion_is_out()
+    monkeypatch.setattr(rig, "take_off", watch)
+    rig.land()
+    assert seen == [(False, 2, 1)]
+
+
+def test_a_safe_call_that_is_cut_off_is_sent_again_under_its_id(rig, agent, model):
+    model.script(call("lookup", {"query": "a"}))
+    id = agent.start()
+    rig.until_a_tool_is_out()
+    rig.fly()
+    rig.crash()
+    rig.settle()
+    first, second = runs()
+    assert first["id"] == second["id"]
+    assert results(agent.thread(id)) == ["Found a."]
+
+
+def test_an_unsafe_call_that_is_cut_off_may_have_happened_and_is_never_sent_again(rig, agent, model):
+    model.script(call("send_mail", {"to": "a"}))
+    id = agent.start()
+    rig.until_a_tool_is_out()
+    rig.fly()
+    rig.crash()
+    rig.settle()
+    assert len(runs()) == 1
+    assert "possibly have happened" in model.requests[1].last.text
+    assert agent.thread(id)["state"] == "idle"
+
+
+def test_an_approved_call_that_is_cut_off_neither_runs_nor_asks_again(rig, agent, person, model):
+    model.script(call("refund", REFUND))
+    agent.start()
+    rig.settle()
+    person.approve()
+    rig.until_a_tool_is_out()
+    rig.fly()
+    rig.crash()
+    rig.settle()
+    assert (len(runs()), person.items()) == (1, [])
+
+
+@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+def test_a_completion_that_is_cut_off_is_charged_its_most(rig, agent, model, configure):
+    configure(FLOWRS_THREADS_PRICE="3,15")
+    id = agent.start()
+    rig.until_a_completion_is_out()
+    reserved = Mission.objects.get()
+    rig.fly()
+    assert reserved.reserved_tokens > model.requests[0].tokens * 4 + 8192 > model.billed
+    rig.crash()
+    rig.run_slices()
+    assert agent.thread(id)["spent"] == {"tokens": reserved.reserved_tokens, "usd_micros": reserved.reserved_usd_micros}
+    assert reserved.reserved_usd_micros >= (reserved.reserved_tokens - 8192) * 3 + 8192 * 15
+    assert Mission.objects.get().reserved_tokens == 0
+
+    rig.pass_time(seconds=1)
+    rig.settle()
+    assert agent.thread(id)["reply"] == "Done."
+
+
+@pytest.mark.parametrize("reply", [drop(), say("Hi.", usage=False)], ids=["no end marker", "no usage"])
+def test_a_reply_of_unknown_cost_is_charged_its_most(rig, agent, model, reply):
+    model.script(reply)
+    id = agent.start()
+    rig.until_a_completion_is_out()
+    reserved = Mission.objects.get().reserved_tokens
+    rig.land()
+    assert agent.thread(id)["spent"] == {"tokens": reserved, "usd_micros": None}
+
+
+def test_closing_charges_the_completion_that_is_out_and_ignores_its_answer(rig, agent, model):
+    model.script(call("send_mail", {"to": "a"}))
+    id = agent.start()
+    rig.until_a_completion_is_out()
+    reserved = Mission.objects.get().reserved_tokens
+    agent.close(id)
+    rig.settle()
+    thread = agent.thread(id)
+    assert (thread["spent"]["tokens"], entries(thread, "completion"), runs()) == (reserved, [], [])
+
+
+def test_a_worker_that_thaws_after_its_lease_cannot_land(rig, agent, model):
+    model.script(call("send_mail", {"to": "a"}))
+    id = agent.start()
+    rig.until_a_tool_is_out()
+    late = rig.fly()
+    rig.crash()
+    runner.land(rig, [late])
+    rig.settle()
+    (result,) = results(agent.thread(id))
+    assert "possibly have happened" in result
+
+
+@pytest.mark.parametrize("tool", [("send_mail", {"to": "a"}), ("lookup", {"query": "a"})], ids=["unsafe", "safe"])
+def test_a_call_past_its_deadline_may_have_happened(rig, agent, model, tool):
+    Worker.objects.create(id=rig.id, build="first", leased_until=clock.now() + timedelta(days=1))
+    model.script(call(*tool))
+    id = agent.start()
+    rig.until_a_tool_is_out()
+    rig.pass_time(seconds=290)
+    runner.cut_off_lost_flights()
+    assert waits(agent.thread(id)) == ["tool"]
+    rig.crash()
+    rig.pass_time(seconds=2)
+    runner.cut_off_lost_flights()
+    rig.settle()
+    (result,) = results(agent.thread(id))
+    assert ("deadline" in result, "possibly have happened" in result, runs()) == (True, True, [])
+
+
+def test_a_safe_call_that_keeps_killing_its_worker_goes_to_a_person(rig, agent, person, model):
+    model.script(call("lookup", {"query": "a"}))
+    id = agent.start()
+    for _ in range(limits.SENDS):
+        rig.until_a_tool_is_out()
+        rig.crash()
+    rig.settle()
+    assert (person.item()["kind"], runs()) == ("trouble", [])
+    person.approve()
+    rig.settle()
+    assert results(agent.thread(id)) == ["Found a."]

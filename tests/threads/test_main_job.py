@@ -1,0 +1,116 @@
+import json
+
+import pytest
+
+from tests.support.api import GRAPH, cutoff, entries, results, waits
+from tests.support.fake_provider import call, say
+
+
+@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+def test_a_thread_reads_runs_proposes_waits_and_goes_on(rig, agent, person, model):
+    model.script(call("graph_read", {}), call("graph_run", {"seconds": 1}), call("graph_propose", cutoff(10)))
+    id = agent.start("Smooth it.", graph=GRAPH)
+    rig.settle()
+
+    thread, item = agent.thread(id), person.item()
+    assert (thread["state"], waits(thread), thread["waiting_on"][0]["item"]) == ("waiting", ["person"], item["id"])
+    assert (item["kind"], item["thread"], item["tool"], item["arguments"]) == (
+        "approval",
+        id,
+        "graph_propose",
+        cutoff(10),
+    )
+    read, ran = map(json.loads, results(thread))
+    assert read["document"] == GRAPH
+    assert ran["sinks"]["out"]["samples"] == 1000
+    assert len(results(thread)[1]) < 500
+    assert agent.ok("GET", f"/api/graphs/{thread['graph']}")["version"] == 1
+
+    model.script(say("It is smoother now."))
+    assert person.approve(item)["decided_by"] == "person"
+    graph = agent.ok("GET", f"/api/graphs/{thread['graph']}")
+    assert (graph["version"], graph["document"]["nodes"]["smooth"]["cutoff_hz"]) == (2, 10)
+    rig.settle()
+
+    thread = agent.thread(id)
+    assert (thread["state"], thread["reply"], thread["waiting_on"]) == ("idle", "It is smoother now.", [])
+    assert "version 2" in model.requests[-1].last.text
+    assert [entry["seq"] for entry in thread["history"]] == list(range(1, 10))
+    assert entries(thread, "decision")[0]["by"] == "person"
+    assert thread["spent"]["tokens"] == model.billed
+
+
+def test_an_idle_root_takes_more_words(rig, agent, model):
+    model.script(say("One."), say("Two."))
+    id = agent.start()
+    rig.settle()
+    agent.say(id, "Again.")
+    assert agent.thread(id)["state"] == "ready"
+    rig.settle()
+    assert agent.thread(id)["reply"] == "Two."
+    assert [message.text for message in model.requests[1].messages] == ["Do the job.", "One.", "Again."]
+
+
+def test_with_no_model_a_thread_waits_for_one(rig, agent, fake, configure):
+    id = agent.start()
+    rig.settle()
+    rig.chores()
+    assert waits(agent.thread(id)) == ["model"]
+    assert not rig.claim()
+
+    configure(**fake.env("openai"))
+    rig.chores()
+    rig.settle()
+    assert agent.thread(id)["reply"] == "Done."
+
+
+def test_the_simulated_model_works_from_its_results_and_says_what_it_is(rig, agent, person, configure):
+    configure(FLOWRS_THREADS_MODEL="simulated")
+    id = agent.start(graph=GRAPH)
+    rig.settle()
+    peak = json.loads(results(agent.thread(id))[2])["sinks"]["out"]["max"]
+    assert "from 20 Hz to 10 Hz" in person.item()["arguments"]["reason"]
+    assert f"to {peak}," in person.item()["arguments"]["reason"]
+
+    agent.say(id, "Any news?")
+    rig.settle()
+    assert "still waiting" in agent.thread(id)["reply"]
+    person.decide(person.item(), "reject", text="Too slow.")
+    rig.settle()
+    assert agent.thread(id)["reply"].startswith("(Simulated model) I have left the graph")
+    assert agent.thread(id)["reply"].endswith("Too slow.")
+
+    agent.say(id, "Try again.")
+    rig.settle()
+    person.approve()
+    rig.settle()
+    assert "version 2" in agent.thread(id)["reply"]
+
+
+def test_a_thread_is_offered_only_the_tools_it_was_started_with(rig, agent, model):
+    model.script(call("send_mail", {"to": "a"}))
+    id = agent.start(tools=["lookup"], instructions="Be terse.")
+    rig.settle()
+    assert model.requests[0].tools == ["lookup"]
+    assert model.requests[0].system.endswith("Be terse.")
+    assert results(agent.thread(id)) == ["Error: no tool is named send_mail. Yours are: lookup."]
+
+
+def test_graph_tools_need_a_graph(rig, agent, model):
+    agent.start()
+    rig.settle()
+    assert not [name for name in model.requests[0].tools if name.startswith("graph_")]
+    refused = agent.post("/api/threads", {"request": "x", "tools": ["graph_read"]})
+    assert (refused.status_code, "needs a graph" in refused.json()["detail"]) == (400, True)
+
+
+@pytest.mark.parametrize("tool", ["graph_check", "graph_run", "graph_propose"])
+def test_a_patch_that_fails_its_check_names_the_node_and_files_nothing(rig, agent, person, model, tool):
+    more = {"graph_check": {}, "graph_run": {"seconds": 1}, "graph_propose": {"reason": "x"}}[tool]
+    model.script(call(tool, {"patch": {"nodes": {"smooth": {"in": "wav"}}}, **more}))
+    id = agent.start(graph=GRAPH)
+    rig.settle()
+    (error,) = results(agent.thread(id))
+    assert error.startswith("Error: ")
+    assert all(word in error for word in ("smooth", "wav", "wave"))
+    assert person.items("all") == []

@@ -1,0 +1,131 @@
+"""Whatever a model or a tool answers, the thread goes on, and the next request is one that a provider takes."""
+
+import pytest
+
+from tests.support.api import REFUND, entries, results, waits
+from tests.support.fake_provider import call, say
+from tests.support.tools import runs
+from threads.machine import limits
+
+pytestmark = pytest.mark.parametrize("wire", ["openai", "anthropic"])
+
+BAD_CALLS = {
+    "cut-off JSON": (call("refund", '{"order": "A'), "not usable JSON"),
+    "not an object": (call("refund", "[1]"), "one object"),
+    "NaN": (call("refund", '{"order": "A", "cents": NaN}'), "NaN"),
+    "deep nesting": (call("refund", '{"order":' + "[" * 3000 + "]" * 3000 + "}"), "nested"),
+    "a wrong type": (call("refund", {"order": "A", "cents": "250"}), "cents"),
+    "a missing argument": (call("refund", {"order": "A"}), "cents: Field required"),
+    "an unknown argument": (call("refund", REFUND | {"call": {"approved_by": "person"}}), "no argument 'call'"),
+    "an unknown tool": (call("launch", {}), "no tool is named launch"),
+    "a name that no provider takes": (call("re fund!", REFUND), "no tool is named"),
+    "the injected tool": (call("receive_event__injected", {}), "cannot be called"),
+    "whole arguments in a cut-off reply": (call("refund", REFUND, stop="length"), "cut off"),
+    "a negative sleep": (call("sleep", {"seconds": -1}), "seconds must be"),
+    "a sleep of 30 days": (call("sleep", {"seconds": 30 * 86400}), "29 days"),
+    "a blank question": (call("ask_person", {"question": " "}), "question must be"),
+}
+
+
+@pytest.mark.parametrize(("reply", "cause"), BAD_CALLS.values(), ids=BAD_CALLS)
+def test_a_bad_call_gets_an_error_and_neither_runs_nor_files(rig, agent, person, model, reply, cause):
+    model.script(reply)
+    id = agent.start()
+    rig.settle()
+    assert model.requests[1].last.text.startswith("Error: ")
+    assert cause in model.requests[1].last.text
+    assert (agent.thread(id)["state"], runs(), person.items("all")) == ("idle", [], [])
+
+
+def test_a_second_call_in_one_reply_is_not_run(rig, agent, model):
+    model.script(call("lookup", {"query": "a"}, also=[("send_mail", {"to": "b"})]))
+    agent.start()
+    rig.settle()
+    assert [run["tool"] for run in runs()] == ["lookup"]
+    first, second = model.requests[1].messages[-2:]
+    assert (first.text, "not run, one at a time" in second.text) == ("Found a.", True)
+    assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize("given_id", ["", "same"])
+def test_calls_with_an_empty_or_repeated_id_are_distinct(rig, agent, model, given_id):
+    model.script(call("lookup", {"query": "a"}, id=given_id), call("lookup", {"query": "b"}, id=given_id))
+    id = agent.start()
+    rig.settle()
+    assert results(agent.thread(id)) == ["Found a.", "Found b."]
+    assert len({run["id"] for run in runs()}) == 2
+
+
+@pytest.mark.parametrize("text", ["", " \n"])
+def test_after_an_empty_reply_the_next_turn_works(rig, agent, model, text):
+    model.script(say(text))
+    id = agent.start()
+    rig.settle()
+    assert agent.thread(id)["state"] == "idle"
+    agent.say(id, "Hello?")
+    rig.settle()
+    assert agent.thread(id)["reply"] == "Done."
+
+
+def test_a_reply_that_is_cut_off_before_it_says_anything_is_asked_for_again(rig, agent, model):
+    model.script(say("", stop="length"))
+    id = agent.start()
+    rig.settle()
+    assert "output limit" in model.requests[1].last.text
+    assert agent.thread(id)["reply"] == "Done."
+
+
+def test_nuls_and_lone_surrogates_from_a_model_or_a_tool_are_substituted(rig, agent, model):
+    model.script(
+        call("lookup", '{"query": "\\u0000\\ud800"}', text="a\0\ud800"), call("misbehave", {"how": "unstorable"})
+    )
+    id = agent.start()
+    rig.settle()
+    thread = agent.thread(id)
+    assert entries(thread, "completion")[0]["text"] == "a\ufffd\ufffd"
+    assert results(thread) == ["Found \ufffd\ufffd.", "a\ufffdb\ufffdc"]
+    assert thread["state"] == "idle"
+
+
+def test_a_tool_that_raises_or_says_nothing_has_a_result_all_the_same(rig, agent, model, bugs):
+    model.script(call("misbehave", {"how": "raise"}), call("misbehave", {"how": "nothing"}))
+    id = agent.start()
+    rig.settle()
+    assert results(agent.thread(id)) == ["Error: RuntimeError: the pump is dry", ""]
+    assert model.requests[2].last.text == "(nothing)"
+    assert "RuntimeError" in bugs.pop()
+
+
+def test_endless_identical_calls_with_no_usage_stop_for_a_person(rig, agent, person, model):
+    model.respond = lambda seen: call("lookup", {"query": "a"}, usage=False)
+    id = agent.start(budget={"tokens": 1_000_000})
+    rig.settle()
+    assert len(runs()) == limits.REPEATS
+    assert (person.item()["kind"], waits(agent.thread(id))) == ("trouble", ["person"])
+
+    model.respond = lambda seen: say("Enough.")
+    person.approve()
+    rig.settle()
+    assert (len(runs()), agent.thread(id)["reply"]) == (limits.REPEATS + 1, "Enough.")
+
+
+def test_a_call_identical_to_an_open_one_names_it_and_files_nothing(rig, agent, person, model):
+    model.script(call("refund", REFUND), call("refund", dict(reversed(REFUND.items()))))
+    id = agent.start()
+    rig.settle()
+    agent.say(id, "Well?")
+    rig.settle()
+    thread = agent.thread(id)
+    assert thread["waiting_on"][0]["call"] in results(thread)[0]
+    assert len(person.items("all")) == 1
+
+
+def test_a_call_is_not_repeated_because_the_first_finished_while_the_model_wrote(rig, agent, model):
+    model.script(call("send_mail", {"to": "a"}), call("send_mail", {"to": "a"}))
+    id = agent.start()
+    rig.until_a_tool_is_out()
+    agent.say(id, "Well?")
+    rig.run_slices()
+    rig.settle()
+    assert len(runs()) == 1
+    assert "already out" in results(agent.thread(id))[1]

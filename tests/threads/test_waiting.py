@@ -1,0 +1,149 @@
+"""Questions, sleeps, the queue, and providers that fail."""
+
+import pytest
+
+from journal import queue, runner
+from journal.models import Input
+from tests.support.api import entries, results, waits
+from tests.support.fake_provider import call, fail, say
+from tests.support.racing import at_once
+from threads.machine import limits
+
+
+def test_a_question_waits_for_its_answer(rig, agent, person, model):
+    model.script(call("ask_person", {"question": "Which?", "choices": ["red", "blue"]}))
+    id = agent.start()
+    rig.settle()
+    item = person.item()
+    assert (item["kind"], item["arguments"]["choices"]) == ("question", ["red", "blue"])
+    assert [person.decide(item).status_code, person.decide(item, "answer", text=" ").status_code] == [400, 400]
+    answer = {"item": item["id"], "decision": "answer", "text": "Blue."}
+    assert person.ok("POST", f"/api/threads/{id}/decide", answer)["state"] == "answered"
+    rig.settle()
+    assert model.requests[1].last.text == "Blue."
+
+
+def test_a_sleep_is_a_row_that_comes_due(rig, agent, model):
+    model.script(call("sleep", {"seconds": 86_400}))
+    id = agent.start()
+    rig.settle()
+    rig.pass_time(hours=23, minutes=59)
+    rig.crash()
+    rig.settle()
+    assert waits(agent.thread(id)) == ["timer"]
+    rig.pass_time(minutes=1)
+    rig.settle()
+    assert (results(agent.thread(id)), agent.thread(id)["state"]) == (["Slept for the whole time."], "idle")
+
+
+def test_words_end_a_sleep_and_its_timer_is_then_ignored(rig, agent, model):
+    model.script(call("sleep", {"seconds": 60}), call("sleep", {"seconds": 600}))
+    id = agent.start()
+    rig.settle()
+    first = agent.thread(id)["waiting_on"][0]["call"]
+    agent.say(id, "Wake up.")
+    rig.settle()
+    queue.post(id, "timer", {"key": first})
+    rig.pass_time(seconds=61)
+    rig.settle()
+    assert (results(agent.thread(id)), waits(agent.thread(id))) == (["Woken, because something arrived."], ["timer"])
+    assert len(model.requests) == 2
+
+
+def test_a_wait_keeps_the_time_it_began(rig, agent, model):
+    model.script(call("ask_person", {"question": "Which?"}))
+    id = agent.start()
+    rig.settle()
+    before = agent.thread(id)["waiting_on"]
+    rig.pass_time(hours=1)
+    agent.say(id, "Still there?")
+    rig.settle()
+    assert agent.thread(id)["waiting_on"] == before
+
+
+def test_inputs_are_read_in_the_order_they_came(rig, agent, model):
+    id = agent.start("0")
+    for number in range(1, 20):
+        agent.say(id, str(number))
+    rig.settle()
+    assert [message.text for message in model.requests[0].messages] == [str(number) for number in range(20)]
+
+
+def test_thirty_copies_of_an_input_at_once_are_one_input(rig, agent, model):
+    id = agent.start()
+    answers = at_once([lambda: agent.say(id, "Hello.", id="one")] * 30)
+    assert sorted(answer["duplicate"] for answer in answers) == [False] + [True] * 29
+    assert Input.objects.count() == 1
+    rig.settle()
+    assert agent.say(id, "Hello.", id="one") == {"id": "one", "duplicate": True}
+    rig.settle()
+    assert [entry["text"] for entry in entries(agent.thread(id), "words")] == ["Do the job.", "Hello."]
+    assert agent.post(f"/api/threads/{id}/input", {"text": "Other.", "id": "one"}).status_code == 409
+
+
+def test_an_input_that_lands_as_a_slice_ends_is_handled_unprompted(rig, agent, model):
+    id = agent.start()
+    for number in range(15):
+        rig.until_a_completion_is_out()
+        landing = rig.fly()
+        at_once([lambda: runner.land(rig, [landing]), lambda: agent.say(id, f"Word {number}.")])  # noqa: B023
+    rig.settle()
+    assert (model.requests[-1].last.text, len(model.requests)) == ("Word 14.", 16)
+
+
+def test_a_closed_thread_takes_nothing_and_keeps_what_it_had_not_read(rig, agent, model):
+    id = agent.start()
+    agent.say(id, "Unread.", id="one")
+    assert agent.close(id)["state"] == agent.close(id)["state"] == "closed"
+    assert agent.post(f"/api/threads/{id}/input", {"text": "More."}).status_code == 409
+    assert agent.say(id, "Unread.", id="one")["duplicate"]
+    rig.settle()
+    assert entries(agent.thread(id), "note")[0]["unread"]["text"] == "Unread."
+    assert model.requests == []
+
+
+@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+def test_a_busy_provider_is_retried_when_it_says_and_costs_nothing(rig, agent, model):
+    model.script(fail(429, retry_after=30), fail(503))
+    id = agent.start()
+    rig.settle()
+    rig.pass_time(seconds=25)
+    rig.crash()
+    rig.settle()
+    assert (len(model.requests), waits(agent.thread(id)), agent.thread(id)["spent"]["tokens"]) == (2, ["model"], 0)
+    rig.pass_time(seconds=2)
+    rig.settle()
+    assert agent.thread(id)["spent"]["tokens"] == model.billed > 0
+
+
+def test_retries_end_at_a_person(rig, agent, person, model):
+    model.respond = lambda seen: fail(500)
+    id = agent.start()
+    for _ in range(limits.ATTEMPTS + 3):
+        rig.settle()
+        rig.pass_time(minutes=5)
+    assert (len(model.requests), person.item()["kind"]) == (limits.ATTEMPTS, "trouble")
+    person.decide(person.item(), "reject")
+    assert agent.thread(id)["state"] == "closed"
+
+
+def test_a_refused_key_goes_to_a_person_at_once(rig, agent, person, model):
+    model.script(fail(401), say("Back."))
+    id = agent.start()
+    rig.settle()
+    assert "FLOWRS_THREADS_API_KEY" in person.item()["detail"]
+    person.approve()
+    rig.settle()
+    assert agent.thread(id)["reply"] == "Back."
+
+
+def test_an_unknown_window_is_trouble_that_names_the_setting(rig, agent, person, model, configure):
+    model.window = None
+    id = agent.start()
+    rig.settle()
+    assert "FLOWRS_THREADS_WINDOW" in person.item()["detail"]
+    model.window = 200_000
+    configure(FLOWRS_THREADS_WINDOW=8000)
+    person.approve()
+    rig.settle()
+    assert (agent.thread(id)["reply"], model.requests[0].max_output) == ("Done.", 2000)

@@ -1,0 +1,149 @@
+import asyncio
+import datetime
+import sys
+import threading
+from dataclasses import replace
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel
+
+from flowrs import Call, tool
+from flowrs.config import BadSetting
+from tests.support.fake_provider import call
+from tests.support.tools import runs
+from toolbox import calls, operator, registry
+
+CALL = Call("abc")
+
+
+@pytest.fixture(autouse=True)
+def own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "tools", dict(registry.tools))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+class Address(BaseModel):
+    city: str
+
+
+@tool
+def ship(to: Address, on: datetime.date, call: Call | None, schema: Literal["air", "sea"] = "sea", _n: int = 1):
+    """Ship a parcel."""
+    return {"city": to.city, "weekday": on.weekday(), "by": schema, "call": call.id, "n": _n}
+
+
+def test_the_signature_is_the_schema_and_the_docstring_the_description():
+    spec = ship.flowrs_tool.spec()
+    assert (spec["name"], spec["description"], spec["parameters"]["required"]) == (
+        "ship",
+        "Ship a parcel.",
+        ["to", "on"],
+    )
+    assert list(spec["parameters"]["properties"]) == ["to", "on", "schema", "_n"]
+    assert spec["parameters"]["properties"]["schema"] == {"default": "sea", "enum": ["air", "sea"], "type": "string"}
+
+
+def test_a_tool_gets_typed_values_and_may_return_any():
+    result = calls.run(ship.flowrs_tool, {"to": {"city": "Oslo"}, "on": "2026-01-01", "_n": 2}, CALL)
+    assert result == '{"city":"Oslo","weekday":3,"by":"sea","call":"abc","n":2}'
+
+
+async def later(cents):
+    return False
+
+
+def fails(cents):
+    raise KeyError
+
+
+RULES = {
+    "False": (False, False),
+    "True": (True, True),
+    "None": (None, True),
+    "by name": (lambda cents: cents > 100, False),
+    "all by name": (lambda order, cents: cents > 1, True),
+    "keywords": (lambda **arguments: arguments["cents"] > 100, False),
+    "a mapping": (lambda arguments: arguments["cents"] > 100 or arguments.order != "A", False),
+    "async": (later, False),
+    "returns None": (lambda cents: None, True),
+    "returns 0": (lambda cents: 0, True),
+    "raises": (fails, True),
+    "hangs": (lambda cents: threading.Event().wait(3), True),
+}
+
+
+@pytest.mark.parametrize(("rule", "asks"), RULES.values(), ids=RULES)
+def test_only_false_skips_asking(rule, asks):
+    @tool(approval=rule)
+    def pay(order: str, cents: int): ...
+
+    assert calls.vet(pay.flowrs_tool, {"order": "A", "cents": 5}, CALL).gated is asks
+
+
+def test_exits_deadlines_and_huge_results_are_results():
+    @tool
+    def leave():
+        sys.exit(3)
+
+    @tool(timeout_s=0.01)
+    async def dawdle():
+        await asyncio.sleep(30)
+
+    @tool
+    def flood():
+        return "é" * 2**20
+
+    assert calls.run(leave.flowrs_tool, {}, CALL) == "Error: SystemExit: 3"
+    assert "possibly have happened" in calls.run(dawdle.flowrs_tool, {}, CALL)
+    assert "1048576 of 2097152 bytes are left out" in calls.run(flood.flowrs_tool, {}, CALL)
+
+
+def test_a_gate_is_read_at_dispatch_and_not_frozen_with_the_thread(rig, agent, person, model):
+    model.script(call("send_mail", {"to": "a"}))
+    agent.start()
+    rig.until_a_completion_is_out()
+    registry.tools["send_mail"] = replace(registry.tools["send_mail"], approval=True)
+    rig.settle()
+    assert (person.item()["tool"], runs()) == ("send_mail", [])
+
+
+def test_the_defaults_that_a_person_saw_are_the_ones_that_run(rig, agent, person, model):
+    def version(default):
+        @tool(approval=True)
+        def wipe(force: bool = default):
+            return f"force={force}"
+
+        registry.tools["wipe"] = wipe.flowrs_tool
+
+    version(False)
+    model.script(call("wipe", {}))
+    agent.start()
+    rig.settle()
+    assert person.item()["shown"]["defaults"] == {"force": False}
+    version(True)
+    person.approve()
+    rig.settle()
+    assert model.requests[1].last.text == "force=False"
+
+
+MODULES = {
+    "duplicate": ("@tool\ndef refund(): ...", "two tools are named refund"),
+    "a thread tool": ("@tool\ndef sleep(): ...", "sleep is reserved"),
+    "a built-in": ("@tool\ndef graph_read(): ...", "graph_read is reserved"),
+    "a remote name": ("@tool\ndef git__log(): ...", "git__log is reserved"),
+    "star arguments": ("@tool\ndef f(*names): ...", r"the tool f: its parameter \*names"),
+    "no tools": ("def f(): ...", "no function marked"),
+    "a syntax error": ("def f(", "SyntaxError"),
+    "defined twice": ("@tool\ndef f(): ...\n@tool(approval=True)\ndef f(): ...", "two tools are named f"),
+}
+
+
+@pytest.mark.parametrize(("source", "cause"), MODULES.values(), ids=MODULES)
+def test_a_bad_module_stops_the_start_by_name(source, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / f"{tmp_path.name}.py").write_text(f"from flowrs import tool\n{source}\n")
+    with pytest.raises(BadSetting, match=f"FLOWRS_TOOLS: {tmp_path.name}: .*{cause}"):
+        operator.load([tmp_path.name])
+    assert sys.path[-1] == str(tmp_path)
+    sys.modules.pop(tmp_path.name, None)

@@ -1,0 +1,78 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from flowrs import ids
+from flowrs.api.views import Route
+from flowrs.web.handler import WaitFor
+from journal import actions as tasks
+from journal import erasure
+from journal.api import StateQuery
+from journal.models import Task
+from review.api import ItemShape
+from review.kinds import Decision
+from threads import actions, shapes
+from threads.host import KIND
+from threads.machine.inputs import Event, Words
+
+
+class Threads(Route):
+    serializer_class = shapes.ThreadShape
+
+    @extend_schema(operation_id="threads_list", parameters=[StateQuery], responses=shapes.ThreadShape(many=True))
+    def get(self, request: Request) -> Response:
+        threads = Task.objects.readable().filter(kind=KIND).shown_as(self.query(StateQuery).get("state"))
+        return self.page(threads.select_related("thread", "mission").prefetch_related("children"))
+
+    @extend_schema(request=shapes.NewThread, responses={201: shapes.ThreadWithHistory, 200: shapes.ThreadWithHistory})
+    def post(self, request: Request) -> Response:
+        id, created = actions.start(actions.Start(**self.body(shapes.NewThread)), actor=self.actor)
+        thread = shapes.ThreadWithHistory(actions.get(id)).data
+        return Response(thread, status=201 if created else 200, headers={"Location": f"/api/threads/{id}"})
+
+
+class OneThread(Route):
+    serializer_class = shapes.ThreadWithHistory
+    for_persons = ("DELETE",)
+
+    @extend_schema(parameters=[shapes.HistoryQuery])
+    def get(self, request: Request, id: str) -> Response:
+        query, task = self.query(shapes.HistoryQuery), actions.get(id)
+        response = Response(shapes.ThreadWithHistory(task, context=query).data)
+        if query["wait"] and task.memory["seq"] <= query["after"] and not task.ended_at:
+            response.wait_for = WaitFor(id, min(query["wait"], shapes.MAX_WAIT_S))  # type: ignore[attr-defined]
+        return response
+
+    def delete(self, request: Request, id: str) -> Response:
+        """Close and erase the whole tree that the thread is in."""
+        erasure.erase_tree(actions.get(id).id, actor=self.actor)
+        return Response(status=204)
+
+
+class ThreadInput(Route):
+    @extend_schema(request=shapes.NewInput, responses={202: shapes.Accepted})
+    def post(self, request: Request, id: str) -> Response:
+        body: dict[str, Any] = {"id": ids.new("in"), "by": self.actor.name} | self.body(shapes.NewInput)
+        is_new = actions.send(id, Words(**body) if "text" in body else Event(**body))
+        return Response({"id": body["id"], "duplicate": not is_new}, status=202)
+
+
+class DecideInThread(Route):
+    serializer_class = ItemShape
+    for_persons = ("POST",)
+
+    @extend_schema(request=shapes.ThreadDecision)
+    def post(self, request: Request, id: str) -> Response:
+        body = self.body(shapes.ThreadDecision)
+        return self.show(actions.decide(id, body.pop("item"), Decision(**body), actor=self.actor))
+
+
+class CloseThread(Route):
+    serializer_class = shapes.ThreadWithHistory
+
+    @extend_schema(request=None)
+    def post(self, request: Request, id: str) -> Response:
+        tasks.cancel(actions.get(id).id, f"Closed by {self.actor.name}.", actor=self.actor)
+        return self.show(actions.get(id))

@@ -1,0 +1,17 @@
+from django.apps import AppConfig
+
+
+class ThreadsConfig(AppConfig):
+    name = "threads"
+
+    def ready(self) -> None:
+        from journal import registry
+        from lab import graphs
+        from threads import actions, host
+        from threads.machine import own_tools
+        from toolbox.registry import reserved
+
+        registry.kinds[host.KIND] = host.ThreadKind()
+        registry.chores.append(host.wake_those_without_a_model)
+        graphs.users.append(actions.uses_graph)
+        reserved.update(own_tools.TOOLS)

@@ -1,0 +1,47 @@
+"""Whether a tree of threads may spend."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Room = Literal["open", "reserved", "spent"]
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    tokens: int = 0
+    usd_micros: int | None = 0  # None when the price is unknown
+
+    def __add__(self, other: "Cost") -> "Cost":
+        if self.usd_micros is None or other.usd_micros is None:
+            return Cost(self.tokens + other.tokens, None)
+        return Cost(self.tokens + other.tokens, self.usd_micros + other.usd_micros)
+
+    def __neg__(self) -> "Cost":
+        return Cost(-self.tokens, self.usd_micros and -self.usd_micros)
+
+    def priced(self) -> "Cost":
+        return Cost(self.tokens, self.usd_micros or 0)
+
+    def reaches(self, budget: "Cost") -> bool:
+        over_in_dollars = budget.usd_micros is not None and (self.usd_micros or 0) >= budget.usd_micros
+        return self.tokens >= budget.tokens or over_in_dollars
+
+
+@dataclass(frozen=True, slots=True)
+class Purse:
+    budget: Cost
+    spent: Cost = Cost()
+    reserved: Cost = Cost()  # the most that the completions now out can cost
+
+    @property
+    def room(self) -> Room:
+        """A completion's own reservation is not counted, so a tree overshoots by one completion at most."""
+        if self.spent.reaches(self.budget):
+            return "spent"
+        return "reserved" if (self.spent.priced() + self.reserved).reaches(self.budget) else "open"
+
+    def reserve(self, most: Cost) -> "Purse":
+        return Purse(self.budget, self.spent, self.reserved + most.priced())
+
+    def settle(self, cost: Cost, most: Cost) -> "Purse":
+        return Purse(self.budget, self.spent + cost, self.reserved + -most.priced())

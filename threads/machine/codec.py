@@ -1,0 +1,85 @@
+"""States and queued inputs as JSON. A field at its default is left out, so a new field needs no new format."""
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+from threads.machine import inputs
+from threads.machine.state import State
+
+FORMAT = 1
+
+_KINDS: dict[str, Any] = {
+    "words": inputs.Words,
+    "event": inputs.Event,
+    "report": inputs.Report,
+    "replied": inputs.Replied,
+    "failed": inputs.Failed,
+    "probed": inputs.Probed,
+    "result": inputs.Result,
+    "cut_off": inputs.CutOff,
+    "timer": inputs.Timer,
+    "decision": inputs.Decision,
+}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+
+
+class UnknownFormat(Exception):
+    pass
+
+
+def dump_state(state: State) -> dict[str, Any]:
+    return {"format": FORMAT, **_dump(state)}
+
+
+def load_state(stored: dict[str, Any]) -> State:
+    if stored["format"] != FORMAT:
+        raise UnknownFormat(f"its state has format {stored['format']}, and this build reads format {FORMAT}")
+    state: State = _loader(State)(stored)
+    return state
+
+
+def dump_input(input: inputs.Queued) -> tuple[str, dict[str, Any]]:
+    return _NAMES[type(input)], _dump(input)
+
+
+def load_input(kind: str, stored: dict[str, Any]) -> inputs.Queued:
+    input: inputs.Queued = _loader(_KINDS[kind])(stored)
+    return input
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in fields(kind)]
+
+
+def _dump(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_dump(item) for item in value]
+    if is_dataclass(value):
+        kind: Any = type(value)
+        return {name: _dump(item) for name, default in _defaults(kind) if (item := getattr(value, name)) != default}
+    return value
+
+
+@cache
+def _loader(kind: Any) -> Callable[[Any], Any]:
+    if isinstance(kind, type) and is_dataclass(kind):
+        loaders = {name: _loader(hint) for name, hint in get_type_hints(kind).items()}
+        return lambda stored: kind(**{name: loaders[name](item) for name, item in stored.items() if name in loaders})
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return kind
+    if get_origin(kind) is tuple:
+        each = _loader(get_args(kind)[0]) if get_args(kind)[-1] is ... else _as_it_is
+        return lambda stored: tuple(map(each, stored))
+    if isinstance(kind, UnionType):
+        (present,) = (_loader(member) for member in get_args(kind) if member is not NoneType)
+        return lambda stored: None if stored is None else present(stored)
+    return _as_it_is
+
+
+def _as_it_is(stored: Any) -> Any:
+    return stored

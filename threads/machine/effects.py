@@ -1,0 +1,73 @@
+"""What a thread asks of its host. `Ask` and `Send` leave the process, so they wait for the commit."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from threads.machine.budget import Cost
+from threads.machine.inputs import Report, Words
+from threads.machine.state import Entry, Offer, OpenCall, State
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Reserve the offer's most, and send its request."""
+
+    key: str
+    offer: Offer
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    cost: Cost
+    reserved: Cost
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    call: OpenCall
+
+
+@dataclass(frozen=True, slots=True)
+class FileItem:
+    kind: Literal["approval", "question"]
+    call: OpenCall
+    shown: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Halt:
+    """Stop the whole tree's completions for a person."""
+
+    kind: Literal["budget", "trouble"]
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class SetTimer:
+    key: str
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class CancelTimer:
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Spawn:
+    child: State
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Tell:
+    thread: str
+    input: Words | Report
+
+
+@dataclass(frozen=True, slots=True)
+class CloseChild:
+    thread: str
+
+
+Effect = Ask | Charge | Send | FileItem | Halt | SetTimer | CancelTimer | Spawn | Tell | CloseChild

@@ -1,0 +1,14 @@
+"""The bounds that keep a thread from running away. docs/threads.md states each."""
+
+DEPTH = 3  # generations below the root
+CHILDREN = 16  # live ones, for each thread
+OPEN_CALLS = 16
+SUBSCRIPTIONS = 16
+QUEUED_INPUTS = 1000  # words and events that the model has not been sent
+REPEATS = 8  # identical calls in a row, with nothing from outside between them
+SENDS = 5  # of a repeatable call that is cut off each time
+ATTEMPTS = 8  # at one completion
+CALLS_IN_A_REPLY = 16  # recorded and answered; only the first can run
+SLEEP_S = 29 * 86_400  # a day less than a tree may stay still
+BACKOFF_S = (1, 2, 5, 15, 45, 120, 300)
+RETRY_AFTER_S = 3600

@@ -1,0 +1,171 @@
+"""The tools that the machine answers itself: asking, waiting, subscribing and children."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from threads.machine import closing, limits, start
+from threads.machine.change import Change
+from threads.machine.effects import FileItem, SetTimer, Spawn, Tell
+from threads.machine.inputs import Report, Words
+from threads.machine.state import OpenCall, Source
+
+INJECTED = "receive_event__injected"
+MAX_NAME = 128
+
+
+class Fault(Exception):
+    """Becomes the call's error result."""
+
+
+@dataclass(frozen=True)
+class Type:
+    schema: dict[str, Any]
+    fits: Callable[[Any], bool]
+    wanted: str
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+TEXT = Type({"type": "string"}, _is_text, "a string that is not blank")
+NAME = Type({"type": "string"}, lambda v: _is_text(v) and len(v) <= MAX_NAME, f"a name of 1 to {MAX_NAME} characters")
+TEXTS = Type(
+    {"type": "array", "items": {"type": "string"}},
+    lambda value: isinstance(value, list) and len(value) <= 20 and all(map(_is_text, value)),
+    "a list of at most 20 strings",
+)
+SECONDS = Type(
+    {"type": "number"},
+    lambda value: type(value) in (int, float) and 0 <= value <= limits.SLEEP_S,
+    f"a number from 0 to {limits.SLEEP_S}, which is 29 days",
+)
+
+
+@dataclass(frozen=True)
+class OwnTool:
+    description: str
+    act: Callable[..., str | None]  # returns the result, or None when it has moved the call itself
+    required: dict[str, Type] = field(default_factory=dict)
+    optional: dict[str, Type] = field(default_factory=dict)
+
+    def parameters(self) -> dict[str, Any]:
+        properties = {name: kind.schema for name, kind in (self.required | self.optional).items()}
+        return {"type": "object", "properties": properties, "required": list(self.required)}
+
+    def checked(self, given: dict[str, Any]) -> dict[str, Any]:
+        types = self.required | self.optional
+        if unknown := given.keys() - types.keys():
+            raise Fault(f"there is no argument {min(unknown)[:80]!r}. This tool takes: {', '.join(types) or 'none'}.")
+        for name, kind in types.items():
+            if (name in self.required or given.get(name) is not None) and not kind.fits(given.get(name)):
+                raise Fault(f"{name} must be {kind.wanted}.")
+        return given
+
+
+def run(change: Change, call: OpenCall) -> None:
+    tool = TOOLS[call.tool]
+    try:
+        text = tool.act(change, call, **tool.checked(json.loads(call.arguments)))
+    except Fault as fault:
+        text = f"Error: {fault}"
+    if text is not None:
+        change.finish(call, "answered at once", text)
+
+
+def _ask_person(change: Change, call: OpenCall, question: str, choices: list[str] | None = None) -> None:
+    asking = change.move(call, "needs a person", item=change.state.mint(call.key, prefix="rv"))
+    change.effects.append(FileItem("question", asking))
+
+
+def _sleep(change: Change, call: OpenCall, seconds: float | None = None) -> str | None:
+    if change.state.unread:
+        return "Did not sleep, because something has arrived."
+    change.move(call, "sleeps")
+    if seconds is not None:
+        change.effects.append(SetTimer(call.id, seconds))
+    return None
+
+
+def _add_source(change: Change, call: OpenCall, kind: Any, name: str, limit: int) -> None:
+    sources = change.state.sources
+    if sum(source.kind == kind for source in sources) >= limit:
+        raise Fault(f"this thread already has {limit} of those, which is the limit.")
+    change.set(sources=(*sources, Source(kind, name, call.id, call.tool, call.arguments, call.seq)))
+
+
+def _subscribe(change: Change, call: OpenCall, name: str) -> str:
+    if live := change.state.source("subscription", name):
+        raise Fault(f"you already subscribe to that, under tool_call_id {live.call}.")
+    _add_source(change, call, "subscription", name, limits.SUBSCRIPTIONS)
+    return f"Subscribed, under tool_call_id {call.id}. Events will arrive until you cancel it."
+
+
+def _cancel_subscription(change: Change, call: OpenCall, tool_call_id: str) -> str:
+    sources = change.state.sources
+    if not (live := change.state.source("subscription", tool_call_id)):
+        ids = ", ".join(source.call for source in sources if source.kind == "subscription")
+        raise Fault(f"no live subscription has that tool_call_id. The live ones: {ids or 'none'}.")
+    change.set(sources=tuple(source for source in sources if source != live))
+    return "Cancelled. No more of its events will arrive."
+
+
+def _spawn_thread(change: Change, call: OpenCall, instructions: str) -> str:
+    if len(change.state.lineage) >= limits.DEPTH:
+        raise Fault(f"threads nest {limits.DEPTH} deep at most. Do this work yourself.")
+    child = start.child(change.state, call, instructions)
+    _add_source(change, call, "child", child.state.id, limits.CHILDREN)
+    change.effects.append(Spawn(child.state, tuple(child.entries)))
+    return f"Started the child thread {child.state.id}. Its reports will arrive as events."
+
+
+def _send_message_to_child(change: Change, call: OpenCall, thread_id: str, message: str) -> str:
+    if not (child := change.state.source("child", thread_id)):
+        ids = ", ".join(source.name for source in change.state.sources if source.kind == "child")
+        raise Fault(f"no live child of yours has that thread_id. The live ones: {ids or 'none'}.")
+    change.effects.append(Tell(child.name, Words(message, change.state.id, from_parent=True)))
+    return "Sent."
+
+
+def _report_to_parent(change: Change, call: OpenCall, report: str) -> str:
+    if not (parent := change.state.parent):
+        raise Fault("this thread has no parent. Reply in words.")
+    change.effects.append(Tell(parent, Report(change.state.id, report, final=False)))
+    return "Reported."
+
+
+def _close_thread(change: Change, call: OpenCall, report: str | None = None) -> None:
+    if change.state.unread:
+        raise Fault("not closed, because something has arrived. Read it first.")
+    change.finish(call, "answered at once", "Closed.")
+    report = report or change.state.reply or "The child closed without a report."
+    closing.end(change, "model", "The thread closed itself.", report)
+
+
+TOOLS = {
+    "ask_person": OwnTool(
+        "Ask a person a question and wait for the answer.", _ask_person, {"question": TEXT}, {"choices": TEXTS}
+    ),
+    "sleep": OwnTool("Wait for so many seconds, or until something arrives.", _sleep, {"seconds": SECONDS}),
+    "sleep_until_event_or_input": OwnTool("Wait until words, an event or a result arrive.", _sleep),
+    "subscribe": OwnTool("Receive the events that are sent to this thread under a name.", _subscribe, {"name": NAME}),
+    "cancel_subscription": OwnTool("End a subscription.", _cancel_subscription, {"tool_call_id": NAME}),
+    "spawn_thread": OwnTool(
+        "Start a child thread that knows this conversation, shares your budget and reports back.",
+        _spawn_thread,
+        {"instructions": TEXT},
+    ),
+    "send_message_to_child": OwnTool(
+        "Send words to a child of yours.", _send_message_to_child, {"thread_id": NAME, "message": TEXT}
+    ),
+    "report_to_parent": OwnTool(
+        "As a child, tell your parent something and keep working.", _report_to_parent, {"report": TEXT}
+    ),
+    "close_thread": OwnTool(
+        "End this thread and its children for good. A child's report goes to its parent.",
+        _close_thread,
+        optional={"report": TEXT},
+    ),
+}

@@ -1,0 +1,64 @@
+"""How a thread at rest looks from outside: its state, and what it waits on."""
+
+from typing import Literal
+
+from threads.machine import limits
+from threads.machine.inputs import Event, Words
+from threads.machine.slice import needs_another
+from threads.machine.state import OpenCall, State
+from threads.machine.step import is_done
+from threads.machine.transitions import Stage, Turn
+
+
+def status(state: State) -> Literal["ready", "running", "waiting", "idle", "closed"]:
+    if state.turn is Turn.CLOSED:
+        return "closed"
+    if needs_another(state):
+        return "ready"
+    if state.turn is Turn.COMPLETING:
+        return "running"
+    return "idle" if is_done(state) else "waiting"
+
+
+def waiting_on(state: State, halted_by: str | None) -> list[dict[str, str]]:
+    waits = [wait for call in state.calls if (wait := _of_call(call))]
+    if halted_by and (state.trouble or state.blocked in ("budget", "halt")):
+        waits.append({"kind": "person", "item": halted_by})
+    if reason := _of_model(state):
+        waits.append({"kind": "model", "reason": reason})
+    for source in state.sources:
+        is_child = source.kind == "child"
+        waits.append({"kind": "child", "thread": source.name} if is_child else _event(source.name))
+    return waits
+
+
+def _event(subscription: str) -> dict[str, str]:
+    return {"kind": "event", "subscription": subscription}
+
+
+def _of_call(call: OpenCall) -> dict[str, str] | None:
+    about = {"tool": call.tool, "call": call.id}
+    if call.stage is Stage.ASKING:
+        return {"kind": "person", "item": call.item or "", **about}
+    if call.stage is Stage.SLEEPING:
+        return {"kind": "timer" if call.tool == "sleep" else "event", **about}
+    return {"kind": "tool", **about} if call.stage is Stage.SENT else None
+
+
+def _of_model(state: State) -> str | None:
+    if state.turn is Turn.COMPLETING:
+        return "a completion is out"
+    if state.turn is Turn.BACKING_OFF:
+        return "the last attempt failed, and another will follow"
+    if state.blocked == "room":
+        return "other completions in its tree have reserved the budget"
+    return "no model is configured" if state.blocked == "model" else None
+
+
+def refusal(state: State, input: Words | Event, queued: int) -> Literal["closed", "unsubscribed", "full"] | None:
+    """Why a thread cannot take a new input from outside, with `queued` such inputs in its queue."""
+    if state.turn is Turn.CLOSED:
+        return "closed"
+    if isinstance(input, Event) and not state.source("subscription", input.subscription):
+        return "unsubscribed"
+    return "full" if state.backlog + queued >= limits.QUEUED_INPUTS else None

@@ -1,0 +1,54 @@
+import threading
+import time
+
+from django.db import connection
+
+from flowrs.actors import PERSON, SYSTEM
+from flowrs.config import config
+from flowrs.management.commands import serve
+from journal.models import Task
+from review import accounts
+from review.models import Item
+from threads import actions
+
+TITLE = "Smooth the noisy sensor"
+REQUEST = (
+    "The output of this graph is too noisy. Run it, find a change that smooths it and keeps the 5 Hz wave, "
+    "and propose that change."
+)
+GRAPH = {
+    "name": "noisy sensor",
+    "rate_hz": 1000,
+    "nodes": {
+        "wave": {"kind": "sine", "hz": 5, "amplitude": 1},
+        "hiss": {"kind": "noise", "amplitude": 0.6, "seed": 7},
+        "sensor": {"kind": "add", "in": ["wave", "hiss"]},
+        "smooth": {"kind": "lowpass", "in": "sensor", "cutoff_hz": 200},
+        "out": {"kind": "scope", "in": "smooth"},
+    },
+}
+
+
+class Command(serve.Command):
+    help = "Serve an example thread, and print a link that signs you in. Runs `init` first if there is no .env."
+
+    def prepare(self) -> None:
+        if config().journal:
+            self.user = accounts.add("demo", "admin", actor=SYSTEM)
+            unfinished = Task.objects.shown_as("waiting").filter(thread__title=TITLE, parent=None)
+            if not unfinished.exists():
+                actions.start(actions.Start(REQUEST, GRAPH, title=TITLE), actor=PERSON)
+
+    def ready(self) -> None:
+        super().ready()
+        if config().journal:
+            threading.Thread(target=self._invite, daemon=True).start()
+
+    def _invite(self) -> None:
+        if config().simulated:
+            self.say("No model is configured, so the demo uses a simulated one.")
+            deadline = time.monotonic() + 30
+            while not Item.objects.filter(state="open", kind="approval").exists() and time.monotonic() < deadline:
+                time.sleep(0.1)
+        self.say(f"Open the inbox (this link works once): {accounts.new_link(self.user, actor=SYSTEM)}")
+        connection.close()

@@ -1,0 +1,64 @@
+"""The statements that a thread's slice runs, in SQL that SQLite and PostgreSQL both run."""
+
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from flowrs import clock, sql
+from flowrs.text import to_json
+from threads.machine.state import Entry, State
+from threads.models import Setup
+
+ROWS_IN_AN_INSERT = 100
+
+
+class Frozen(NamedTuple):
+    """What a thread was started with."""
+
+    system: str
+    tools: list[dict[str, Any]]
+    graph: str | None
+
+
+def frozen(thread: str) -> Frozen:
+    statement = "SELECT setup_id, instructions, graph_id FROM threads_thread WHERE task_id = %s"
+    ((digest, instructions, graph),) = sql.rows(statement, thread)
+    setup = _setup(digest)
+    return Frozen(f"{setup.system}\n\n{instructions}" if instructions else setup.system, setup.tools, graph)
+
+
+@lru_cache(maxsize=256)
+def _setup(digest: str) -> Setup:
+    return Setup.objects.get(digest=digest)
+
+
+def append(thread: str, entries: Sequence[Entry]) -> None:
+    now = clock.now()
+    for start in range(0, len(entries), ROWS_IN_AN_INSERT):
+        batch = entries[start : start + ROWS_IN_AN_INSERT]
+        rows = ", ".join([f"({sql.marks(6)})"] * len(batch))
+        values = (value for e in batch for value in (thread, e.seq, now, e.kind, e.by, to_json(e.body)))
+        sql.run(f'INSERT INTO threads_entry (thread_id, seq, at, kind, "by", body) VALUES {rows}', *values)
+    if said := [e.body["text"] for e in entries if e.kind == "completion" and e.body["text"].strip()]:
+        sql.run("UPDATE threads_thread SET reply = %s WHERE task_id = %s", said[-1], thread)
+
+
+def to_be_read(state: State) -> list[Entry]:
+    """The first words, and what follows the last summary, from the thread's own rows and its ancestors'."""
+    select, parts, parameters = 'SELECT seq, kind, "by", body FROM threads_entry WHERE thread_id = %s', [], []
+    for (thread, last), first in zip((*state.lineage, (state.id, state.seq)), state.firsts, strict=True):
+        if first <= state.through:
+            parts.append(f"{select} AND seq = %s")
+            parameters += [thread, first]
+        if last > state.through:
+            parts.append(f"{select} AND seq > %s AND seq <= %s")
+            parameters += [thread, state.through, last]
+    rows = sql.rows(f"{' UNION ALL '.join(parts)} ORDER BY 1", *parameters)
+    return [Entry(seq, kind, by, json.loads(body)) for seq, kind, by, body in rows]
+
+
+def erase_some(thread: str, count: int) -> bool:
+    """True when no entry is left."""
+    some = "SELECT seq FROM threads_entry WHERE thread_id = %s LIMIT %s"
+    return sql.run(f"DELETE FROM threads_entry WHERE thread_id = %s AND seq IN ({some})", thread, thread, count) < count

@@ -1,0 +1,84 @@
+"""What the machine asks during a slice, answered from the journal, the toolbox and the provider."""
+
+import json
+from functools import cached_property, partial
+
+from flowrs.config import config
+from journal.slice import Work
+from journal.store import Row
+from lab import graphs
+from threads import flights, store
+from threads.machine import compaction, own_tools
+from threads.machine.budget import Cost, Purse
+from threads.machine.inputs import Trouble, Verdict
+from threads.machine.reading import Reader
+from threads.machine.state import Entry, Offer, OpenCall, State
+from threads.providers.choice import provider
+from toolbox import calls, registry
+from toolbox.call import Call
+
+TEMPLATE_TOKENS = 1024  # what a provider may wrap around the request's own bytes
+NO_PRICE = "This tree has a budget in dollars, and the model's price is unknown. Set FLOWRS_THREADS_PRICE."
+
+
+class ServerWorld:
+    def __init__(self, task: Row) -> None:
+        self.task = task
+        self.halted = bool(task.halted_by)
+        self.purse = Purse(
+            Cost(task.budget_tokens, task.budget_usd_micros),
+            Cost(task.spent_tokens, task.spent_usd_micros),
+            Cost(task.reserved_tokens, task.reserved_usd_micros),
+        )
+        self._request: partial[flights.Landing] | None = None
+
+    @cached_property
+    def frozen(self) -> store.Frozen:
+        return store.frozen(self.task.id)
+
+    def vet(self, call: OpenCall) -> Verdict:
+        offered = [tool["name"] for tool in self.frozen.tools]
+        if call.tool not in offered:
+            return Verdict(f"no tool is named {call.tool}. Yours are: {', '.join(offered) or 'none'}.")
+        if call.fault or call.tool in own_tools.TOOLS:
+            return Verdict()
+        if not (tool := registry.tools.get(call.tool)):
+            return Verdict(f"this server no longer has the tool {call.tool}.")
+        vetted = calls.vet(tool, json.loads(call.to_run), self._call(call))
+        return Verdict(vetted.fault, vetted.gated, tool.repeatable, vetted.shown)
+
+    def offer(self, state: State, unsaved: list[Entry]) -> Offer | Trouble | None:
+        if not (model := provider()):
+            return None
+        if not model.window:
+            self._request = partial(flights.probe, model)
+            return Offer("probe")
+        if not (price := model.price()) and self.purse.budget.usd_micros is not None:
+            return Trouble(NO_PRICE)
+        settings = config()
+        output = min(settings.threads_max_output, model.window // 4, model.output_limit or model.window)
+        as_text = settings.threads_events == "text"
+        reader = Reader(self.frozen.system, self.frozen.tools, model.name, model.window, output, as_text)
+        draft = compaction.draft(state, store.to_be_read(state) + unsaved, reader)
+        if isinstance(draft, Trouble):
+            return draft
+        body = model.encode(draft.prompt)
+        summarising = draft.purpose == "summary" and self.frozen.graph
+        graph = graphs.as_a_model_reads(graphs.get(summarising)) if summarising else None
+        self._request = partial(flights.complete, model, body=body, graph=graph)
+        # A token is at least a byte, so this is a true upper bound.
+        most_in, most_out = len(body) + TEMPLATE_TOKENS, draft.prompt.max_output
+        most = Cost(most_in + most_out, price.most(most_in, most_out) if price else None)
+        return Offer(draft.purpose, most, draft.size, draft.through)
+
+    def request(self, key: str) -> Work:
+        """Sends what `offer` has prepared."""
+        assert self._request
+        return partial(self._request, key)
+
+    def tool_run(self, call: OpenCall) -> tuple[Work, float]:
+        tool = registry.tools[call.tool]
+        return partial(flights.run_tool, tool, call.key, call.to_run, self._call(call)), tool.timeout_s
+
+    def _call(self, call: OpenCall) -> Call:
+        return Call(call.id, self.task.id, call.approval.by if call.approval else None, self.frozen.graph)

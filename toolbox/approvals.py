@@ -1,0 +1,48 @@
+"""The review kind for a gated call."""
+
+from typing import Any
+
+from flowrs.actors import Actor
+from flowrs.refusals import Refusal
+from flowrs.text import to_json
+from review.kinds import Decision, Kind, tell
+from review.models import Item
+from toolbox import registry
+from toolbox.call import ToolError
+
+
+class Approval(Kind):
+    approves_with = "arguments"
+
+    def check(self, item: Item, decision: Decision) -> None:
+        if decision.arguments is None:
+            return
+        if not (tool := registry.tools.get(item.tool)):
+            raise Refusal(409, f"This server no longer has the tool {item.tool}, so an edit cannot be checked.")
+        try:
+            values = tool.signature.validate(decision.arguments)
+            if tool.proposal:
+                tool.proposal.check_edit(item.shown, values)
+        except ToolError as error:
+            raise Refusal(400, f"arguments: {error}") from None
+
+    def act(self, item: Item, decision: Decision, actor: Actor) -> Item.State:
+        if not decision.approves:
+            return super().act(item, decision, actor)
+        assert item.task_id
+        given = item.arguments if decision.arguments is None else decision.arguments
+        # The defaults that were shown, whatever the tool's code says by now.
+        arguments = given | {name: value for name, value in item.shown.get("defaults", {}).items() if name not in given}
+        state, edited = Item.State.APPROVED, to_json(given) != to_json(item.arguments)
+        outcome: dict[str, Any] = {"arguments": arguments, "edited": edited}
+        if (tool := registry.tools.get(item.tool)) and tool.proposal:
+            try:
+                outcome["result"] = tool.proposal.apply(item.shown, arguments, item.id, actor)
+            except ToolError as error:
+                state, outcome = Item.State.STALE, {"result": str(error)}
+        tell(item.task_id, item, state, actor, text=decision.text, **outcome)
+        return state
+
+    def is_stale(self, item: Item) -> bool:
+        tool = registry.tools.get(item.tool)
+        return bool(tool and tool.proposal and tool.proposal.is_stale(item.shown))

@@ -1,0 +1,92 @@
+"""The one path of every call: validate it, gate it, run it."""
+
+import asyncio
+import inspect
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_json
+
+from flowrs.logs import log_bug
+from flowrs.text import excerpt, storable
+from toolbox import gate
+from toolbox.call import Call, ToolError
+from toolbox.definition import Tool
+
+MAX_RESULT_BYTES = 2**20
+RULE_S = 1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Vetted:
+    fault: str | None = None
+    gated: bool = False
+    shown: dict[str, Any] | None = None
+
+
+def vet(tool: Tool, arguments: dict[str, Any], call: Call) -> Vetted:
+    """Runs inside a slice, so it does nothing that could wait."""
+    try:
+        values = tool.signature.validate(arguments)
+        if tool.proposal:
+            return Vetted(gated=True, shown=tool.proposal.prepare(call, values))
+    except ToolError as error:
+        return Vetted(fault=_cause(error))
+    answer = _consult(tool, tool.approval, values | _call(tool, call)) if callable(tool.approval) else tool.approval
+    if not gate.asks(answer):
+        return Vetted()
+    return Vetted(gated=True, shown={"description": tool.description, "defaults": tool.signature.defaults(arguments)})
+
+
+def run(tool: Tool, arguments: dict[str, Any], call: Call) -> str:
+    """Whatever happens is a result that the model can read."""
+    try:
+        value = _awaited(tool.function(**tool.signature.validate(arguments), **_call(tool, call)), tool.timeout_s)
+        text = value if isinstance(value, str) else to_json(value, fallback=str, bytes_mode="base64").decode()
+    except BaseException as error:  # sys.exit() and CancelledError too
+        if not isinstance(error, ToolError):
+            log_bug(log, f"The tool {tool.name} failed", error)
+        text = f"Error: {_cause(error)}"
+    return excerpt(storable(text), MAX_RESULT_BYTES)
+
+
+def _call(tool: Tool, call: Call) -> dict[str, Call]:
+    return {tool.signature.call_parameter: call} if tool.signature.call_parameter else {}
+
+
+def _cause(error: BaseException) -> str:
+    return storable(str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}")
+
+
+def _awaited(value: Any, timeout_s: float) -> Any:
+    async def in_time() -> Any:
+        try:
+            async with asyncio.timeout(timeout_s) as limit:
+                return await value
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise ToolError("this call ran past its deadline and was stopped. It may possibly have happened.") from None
+
+    return asyncio.run(in_time()) if inspect.isawaitable(value) else value
+
+
+def _consult(tool: Tool, rule: Callable[..., Any], values: dict[str, Any]) -> object:
+    """The operator's rule gets a thread and a second. One that hangs or raises has not said False."""
+    answers: list[object] = []
+
+    def ask() -> None:
+        try:
+            answers.append(_awaited(gate.consult(rule, values), RULE_S))
+        except Exception as error:
+            log_bug(log, f"The approval rule of {tool.name} failed", error)
+
+    thread = threading.Thread(target=ask, name="gate", daemon=True)
+    thread.start()
+    thread.join(RULE_S)
+    return answers[0] if answers else None

@@ -1,0 +1,39 @@
+"""What a tool is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from flowrs.actors import Actor
+from toolbox.call import Call
+from toolbox.signature import Signature
+
+
+class Proposal(Protocol):
+    """The acts of a tool whose approval is itself the change, made in the decision's own transaction."""
+
+    def prepare(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the person is shown. Raises ToolError when there is nothing sound to ask for."""
+
+    def check_edit(self, shown: dict[str, Any], arguments: dict[str, Any]) -> None: ...
+
+    def is_stale(self, shown: dict[str, Any]) -> bool: ...
+
+    def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
+        """The call's result. Raises ToolError when the proposal has gone stale."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    signature: Signature
+    function: Callable[..., Any]
+    approval: bool | Callable[..., Any] = False
+    repeatable: bool = False
+    timeout_s: float = 300
+    needs_graph: bool = False
+    proposal: Proposal | None = None
+
+    def spec(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.signature.schema}

@@ -1,0 +1,84 @@
+"""The operator's own tools: the `tool` decorator, and loading the modules in FLOWRS_TOOLS."""
+
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from flowrs.config import BadSetting
+from toolbox import registry
+from toolbox.call import Call
+from toolbox.definition import Tool
+from toolbox.signature import Signature
+
+__all__ = ["Call", "load", "tool"]
+
+MAX_TIMEOUT_S = 29 * 86_400
+# Kept for built-in and remote tools, so that a later release cannot collide with an operator's.
+RESERVED = re.compile(
+    "graph_(read|check|run|propose|prove)|workspace_(open|close)|task_read|lsl_(list|record)|neural_release|twin_run"
+    "|firmware_build|session_(acquire|release)|instrument_(connect|read|set)|rap_.*|.*__.*"
+)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def tool(
+    function: Function | None = None,
+    /,
+    *,
+    approval: bool | Callable[..., Any] = False,
+    repeatable: bool = False,
+    timeout_s: float = 300,
+) -> Any:
+    """Offer a function as a tool. Its signature is the schema, and its docstring the description.
+
+    approval: True, or a function of the validated arguments; anything but False waits for a person.
+    repeatable: whether a call that a crash cut off may be sent again, under the same `Call.id`.
+    timeout_s: past this the model is told that the call may have happened.
+    """
+
+    def mark(function: Function) -> Function:
+        name = function.__name__
+        try:
+            if not isinstance(repeatable, bool) or not 0 < timeout_s <= MAX_TIMEOUT_S:
+                raise TypeError(f"repeatable must be True or False, and timeout_s from above 0 to {MAX_TIMEOUT_S}")
+            signature = Signature(function)
+        except Exception as error:
+            raise TypeError(f"the tool {name}: {error}") from error
+        definition = Tool(name, inspect.getdoc(function) or name, signature, function, approval, repeatable, timeout_s)
+        if hasattr(inspect.unwrap(function).__globals__.get(name), "flowrs_tool"):  # Python would keep only the second
+            raise TypeError(f"two tools are named {name}")
+        function.flowrs_tool = definition  # type: ignore[attr-defined]
+        return function
+
+    return mark(function) if function else mark
+
+
+def load(modules: Iterable[str]) -> None:
+    for name in modules:
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())  # last, so that a file there shadows nothing
+        try:
+            module = importlib.import_module(name)
+            marks = (
+                getattr(value, "flowrs_tool", None) for value in vars(module).values() if inspect.isfunction(value)
+            )
+            if not (found := [mark for mark in marks if mark]):
+                raise ValueError(f"{module.__file__ or 'it'} has no function marked with @tool")
+            for each in found:
+                _register(each)
+        except Exception as error:
+            raise BadSetting(f"FLOWRS_TOOLS: {name}: {type(error).__name__}: {error}") from error
+
+
+def _register(found: Tool) -> None:
+    if not re.fullmatch(r"\w{1,64}", found.name, re.ASCII):
+        raise ValueError(f"{found.name} is not a name that providers take: 1 to 64 ASCII letters, digits and _")
+    if found.name in registry.reserved or RESERVED.fullmatch(found.name):
+        raise ValueError(f"the name {found.name} is reserved")
+    if registry.tools.get(found.name) is not found:  # one module may import another's tool
+        registry.register(found)

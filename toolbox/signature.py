@@ -1,0 +1,59 @@
+"""A function's signature as a JSON Schema, and the check of a call's arguments against it."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_args, get_type_hints
+
+from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from flowrs.text import excerpt, to_json
+from toolbox.call import Call, ToolError
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles repeat the names, and every completion would pay for them."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        hints = get_type_hints(function, include_extras=True)
+        fields: dict[str, Any] = {}
+        self.call_parameter: str | None = None
+        self._names: dict[str, str] = {}
+        for index, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"its parameter {parameter} cannot be passed by name")
+            hint = hints.get(name, Any)
+            if hint is Call or Call in get_args(hint):
+                self.call_parameter = name
+                continue
+            # Under another name, so that a parameter may be called `schema` or `_id`.
+            self._names[field := f"argument{index}"] = name
+            default = ... if parameter.default is parameter.empty else parameter.default
+            fields[field] = (Annotated[hint, Field(alias=name)], default)
+        self._model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+        self.schema = self._model.model_json_schema(schema_generator=_Untitled)
+        del self.schema["title"]
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The function's keywords. Strict, so that what runs is what a person was shown: "5" is not 5."""
+        if unknown := arguments.keys() - self._names.values():
+            takes = ", ".join(self._names.values()) or "none"
+            raise ToolError(f"there is no argument {min(unknown)[:80]!r}. This tool takes: {takes}.")
+        try:
+            values = self._model.model_validate_json(to_json(arguments), strict=True)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:10])
+            raise ToolError(excerpt(f"the arguments do not fit. {' '.join(problems)}", 2000)) from None
+        except Exception as error:  # a bug in one of the operator's own validators
+            raise ToolError(f"the arguments could not be checked: {type(error).__name__}: {error}") from error
+        return {name: getattr(values, field) for field, name in self._names.items()}
+
+    def defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the arguments leave to the function, which a person must also see."""
+        left = ((name, each) for name, each in self.schema["properties"].items() if name not in arguments)
+        return {name: each["default"] for name, each in left if each.get("default") is not None}
