@@ -116,11 +116,13 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {"raised": {"()": "django.utils.log.CallbackFilter", "callback": lambda record: record.exc_info}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": _config.log_level.upper()},
     # Below these levels the libraries log addresses, queries and bodies, which may hold secrets.
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
+        "django.request": {"filters": ["raised"]},  # a refusal is no error
         **{name: {"level": "WARNING"} for name in ("asyncio", "daphne", "django-q", "httpcore", "httpx")},
     },
 }

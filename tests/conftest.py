@@ -95,5 +95,6 @@ def server(fake, tmp_path):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "server" in item.fixturenames:
-            item.add_marker("served")
+        for fixture, marker in (("rig", "journal"), ("server", "served")):
+            if fixture in item.fixturenames:
+                item.add_marker(marker)

@@ -59,10 +59,10 @@ class Api:
     def thread(self, id):
         return self.ok("GET", f"/api/threads/{id}")
 
-    def say(self, id, text, **fields):
+    def say(self, id, /, text, **fields):
         return self.ok("POST", f"/api/threads/{id}/input", {"text": text, **fields})
 
-    def event(self, id, subscription, event, **fields):
+    def event(self, id, /, subscription, event, **fields):
         return self.ok("POST", f"/api/threads/{id}/input", {"subscription": subscription, "event": event, **fields})
 
     def close(self, id):
