@@ -93,8 +93,7 @@ def _finish(found: Item) -> Item:
         if not item.is_open or item.audit_seq != found.audit_seq:
             return item
         if failure:
-            audit.record("review.voided", item.id, actor=SYSTEM, entry=item.audit_seq)
-            items.forget_decision(item)
+            items.void_decision(item)
             item.save()
         else:
             _act(item)

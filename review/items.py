@@ -4,7 +4,9 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from audit import log as audit
 from flowrs import clock, doorbell, ids
+from flowrs.actors import SYSTEM
 from journal import queue
 from journal.models import Mission, Task
 from review.models import Item
@@ -28,11 +30,14 @@ def settle(item: Item, state: Item.State) -> None:
 
 def end_undecided(items: QuerySet[Item], state: Item.State) -> None:
     for item in items.filter(state=Item.State.OPEN):
-        forget_decision(item)
+        void_decision(item)
         settle(item, state)
 
 
-def forget_decision(item: Item) -> None:
+def void_decision(item: Item) -> None:
+    """Take back a decision that is on record and has not been carried out."""
+    if item.audit_seq:
+        audit.record("review.voided", item.id, actor=SYSTEM, entry=item.audit_seq)
     item.decision, item.decision_digest, item.decided_by, item.audit_seq = None, "", "", None
 
 
