@@ -1,0 +1,1 @@
+"""The parts of the storm. docs/storm.md says what it does."""

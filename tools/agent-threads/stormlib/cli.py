@@ -1,0 +1,84 @@
+"""The storm's flags, and what it prints."""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from stormlib.evidence import Json
+from stormlib.figures import figures
+from stormlib.run import storm
+from stormlib.verdicts import judge
+
+SHOWN = 10  # faults of one verdict
+
+
+def _positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return number
+
+
+def _flags() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="storm",
+        description="Kill the real server again and again under load, then check what it promised.",
+        epilog="TEST_JOURNAL names a PostgreSQL server to use in place of SQLite.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parser.add_argument("--threads", type=_positive, default=200, help="root threads")
+    parser.add_argument("--kills", type=_positive, default=50, help="SIGKILLs; it takes 5 to aim at every kind of work")
+    parser.add_argument("--seed", type=int, default=1, help="fixes the plans, decisions and victims, not the timing")
+    parser.add_argument("--wire", choices=["openai", "anthropic"], default="openai", help="the provider's format")
+    parser.add_argument("--patience", type=_positive, default=420, help="seconds to come to rest after the last kill")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--keep", type=Path, help="a new folder for the server's files and the raw evidence")
+    flags = parser.parse_args()
+    if flags.keep and flags.keep.exists():
+        parser.error(f"--keep: {flags.keep} already exists")
+    return flags
+
+
+def _print(report: Json) -> None:
+    for name, value in (report["run"] | report["figures"]).items():
+        shown = ", ".join(f"{key} {count}" for key, count in value.items()) if isinstance(value, dict) else value
+        print(f"{name.replace('_', ' ')}: {shown}")
+    for name, faults in report["faults"].items():
+        print(f"{'FAILED' if faults else 'ok':6} {name.replace('_', ' ')}")
+
+
+def main() -> int:
+    flags, began = _flags(), time.monotonic()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="storm-") as folder:
+            evidence = storm(Path(folder), flags.threads, flags.kills, flags.seed, flags.wire, flags.patience)
+            if flags.keep:
+                shutil.copytree(folder, flags.keep)
+                (flags.keep / "evidence.json").write_text(json.dumps(asdict(evidence)))
+    except KeyboardInterrupt:
+        print("Interrupted. The server is stopped and its files are removed.", file=sys.stderr)
+        return 130
+    faults = judge(evidence)
+    run = {
+        "journal": "PostgreSQL" if os.environ.get("TEST_JOURNAL") else "SQLite",
+        "wire": flags.wire,
+        "seed": flags.seed,
+        "cores": len(os.sched_getaffinity(0)),
+        "seconds": round(time.monotonic() - began),
+    }
+    report = {"passed": not any(faults.values()), "run": run, "figures": figures(evidence), "faults": faults}
+    if flags.json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print(report)
+    for name, found in faults.items():
+        for fault in [*found[:SHOWN], *([f"and {len(found) - SHOWN} more"] if found[SHOWN:] else [])]:
+            print(f"FAILED {name.replace('_', ' ')}: {fault}", file=sys.stderr)
+    return 0 if report["passed"] else 1

@@ -1,0 +1,96 @@
+"""One storm, from an empty folder to its evidence."""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from stormlib import killer, plans
+from stormlib.callers import Callers
+from stormlib.evidence import Evidence
+from stormlib.model import Model
+from tests.support.fake_provider import FakeProvider
+from tests.support.server import ROOT, Server, journal_in
+
+SETTINGS = {
+    "FLOWRS_TOOLS": "stormlib.tools",
+    "FLOWRS_WORKERS": "2",
+    # A cut-off completion is charged its cap, and a large one would hide an undercount elsewhere in the tree.
+    "FLOWRS_THREADS_MAX_OUTPUT": "128",
+    "FLOWRS_THREADS_AGENT_DAILY_BUDGET": str(10**12),
+    "PYTHONPATH": os.pathsep.join([str(ROOT), str(Path(__file__).parents[1])]),
+}
+
+
+def storm(folder: Path, threads: int, kills: int, seed: int, wire: str, patience: int) -> Evidence:
+    trees = [plans.draw(seed, index) for index in range(threads)]
+    evidence, model = Evidence({tree.name: tree.tags for tree in trees}, kills), Model(folder)
+    killer.adopt_orphans()
+    with FakeProvider(keep=False) as provider, journal_in(folder) as journal:
+        provider.respond = model
+        server = Server(folder, journal, **SETTINGS, **provider.env(wire))
+        callers = Callers(server, seed, evidence)
+        try:
+            try:
+                server.start()
+                callers.start_person()
+                _rage(trees, killer.Killer(server, callers, seed, evidence), callers, model, evidence)
+                _wait_for_rest(callers, patience)
+                _read_the_server(callers, evidence)
+                callers.stop()
+                _shut_down(server, evidence)
+            except Exception as error:  # what was gathered is still judged, and this fails the storm
+                evidence.mishaps.append(f"the storm broke off: {error!r}")
+            _read_the_files(server, evidence)
+        finally:
+            callers.stop()
+            killer.end_descendants()
+    evidence.billed, evidence.violations = provider.billed, provider.violations
+    evidence.requests, evidence.billed_by_tree, evidence.read = model.requests, dict(model.billed), sorted(model.read)
+    return evidence
+
+
+def _rage(trees: list[plans.Tree], hand: killer.Killer, callers: Callers, model: Model, evidence: Evidence) -> None:
+    """Each kill has its share of the trees start just before it, so that the work lasts as long as the kills do."""
+    started, kills = 0, evidence.kills_wanted
+    for number in range(kills):
+        while started * kills < (number + 1) * len(trees):
+            callers.start_tree(trees[started])
+            started += 1
+        kill = hand.strike(number)
+        unfinished = len(evidence.roots.keys() - model.finished)
+        evidence.kills.append(kill | {"unfinished": unfinished})
+        print(f"Kill {number + 1} of {kills}: {kill['victim']}, {unfinished} trees at work.", file=sys.stderr)
+
+
+def _wait_for_rest(callers: Callers, patience: int) -> None:
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        time.sleep(2)
+        if callers.have_sent_everything():
+            states = {thread["state"] for thread in callers.get_all("/api/threads?limit=200")}
+            if states <= {"idle", "closed"}:
+                return
+
+
+def _read_the_server(callers: Callers, evidence: Evidence) -> None:
+    listed = callers.get_all("/api/threads?limit=200")
+    evidence.threads = [callers.get(f"/api/threads/{thread['id']}") for thread in listed]
+    evidence.items = callers.get_all("/api/review?state=all&limit=200")
+
+
+def _shut_down(server: Server, evidence: Evidence) -> None:
+    server.process.send_signal(signal.SIGTERM)
+    killer.survivors(killer.descendants(), 30)
+    evidence.leftovers += [process.pid for process in killer.descendants()]
+
+
+def _read_the_files(server: Server, evidence: Evidence) -> None:
+    verified = server.run("audit", "verify")
+    evidence.audit_status, evidence.audit_output = verified.returncode, (verified.stdout + verified.stderr).strip()
+    if (copy := Path(server.settings["FLOWRS_AUDIT_LOG"])).exists():
+        evidence.audit = [json.loads(line) for line in copy.read_text().split("\n")[:-1]]
+    evidence.runs = server.runs()
+    evidence.tracebacks = server.log.count("Traceback")
