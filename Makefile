@@ -1,4 +1,5 @@
 PYTHON ?= python3
+TESTS ?= -m "not slow"
 BIN := .venv/bin
 
 .PHONY: run test lint

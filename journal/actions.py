@@ -65,7 +65,6 @@ def resume(task: str, *, migrate: bool, actor: Actor) -> None:
 
 def move_to_this_build(tasks: TaskQuerySet) -> None:
     """The new claim shuts out a slice that a worker of the old build has queued."""
-    for name, kind in registry.kinds.items():
-        readable = tasks.live().filter(kind=name, format__lte=kind.format)
-        readable.update(build=build.current(), claim=F("claim") + 1, leased_until=None, attempts=0)
+    readable = tasks.live().exclude(id__in=tasks.in_a_newer_format())
+    readable.update(build=build.current(), claim=F("claim") + 1, leased_until=None, attempts=0)
     doorbell.ring("work")

@@ -3,6 +3,7 @@
 import time
 
 from django.db import connection, transaction
+from django.db.models import Exists, OuterRef
 
 from audit import log as audit
 from flowrs import clock, doorbell, sql
@@ -31,7 +32,8 @@ def erase_tree(task: str, *, actor: Actor) -> None:
 
 
 def expire_still_trees() -> None:
-    still = Mission.objects.filter(moved_at__lt=clock.now() - KEPT_STILL)
+    out_of_reach = Task.objects.live().in_a_newer_format().filter(mission=OuterRef("id"))
+    still = Mission.objects.filter(~Exists(out_of_reach), moved_at__lt=clock.now() - KEPT_STILL)
     for mission in list(still.values_list("id", flat=True)[:TASKS_AT_ONCE]):
         with transaction.atomic():
             store.lock_trees(mission)

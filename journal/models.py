@@ -1,10 +1,13 @@
 from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
 
 from django.db import models
 from django.db.models import Q
 
 from flowrs import build, clock
 from flowrs.fields import VerbatimJSON
+from journal.registry import kinds
 
 KEPT_AFTER_END = timedelta(days=1)
 KEPT_STILL = timedelta(days=30)
@@ -99,6 +102,10 @@ class TaskQuerySet(models.QuerySet["Task"]):
         if state in (None, Task.State.CLOSED):
             return self.filter(state=state) if state else self
         return self.filter(state=state, build__in=Worker.objects.builds())
+
+    def in_a_newer_format(self) -> "TaskQuerySet":
+        """Written by a later build, so that this one can neither run nor close them."""
+        return self.exclude(reduce(or_, (Q(kind=name, format__lte=kind.format) for name, kind in kinds.items())))
 
     def readable(self) -> "TaskQuerySet":
         return self.filter(Q(ended_at=None) | Q(erase_at__gt=clock.now()))

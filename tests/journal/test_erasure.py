@@ -1,0 +1,134 @@
+from pathlib import Path
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from audit.models import Entry
+from audit.verify import verify
+from flowrs import sql
+from journal.models import Task
+from tests.support.api import GRAPH, cutoff
+from tests.support.fake_provider import call, say
+
+MARKER = "zebra-crossing-marker"
+
+
+def tables_with(marker):
+    tables = connection.introspection.table_names()
+    return [table for table in tables if marker in repr(sql.rows(f'SELECT * FROM "{table}"'))]
+
+
+def is_erased(api, id):
+    return api.get(f"/api/threads/{id}").status_code == 404 and bool(api.ok("GET", f"/api/tasks/{id}")["erased_at"])
+
+
+@pytest.fixture
+def marked(rig, agent, person, model, bugs):
+    """A tree with the marker wherever a user, a model or a tool can put text."""
+    model.script(
+        call("graph_propose", cutoff(5) | {"reason": MARKER}),
+        call("lookup", {"query": MARKER}, text=MARKER),
+        call("misbehave", {"how": MARKER}),
+        call("subscribe", {"name": MARKER + "2"}),
+        call("spawn_thread", {"instructions": MARKER}),
+    )
+    model.respond = lambda seen: call("refund", {"order": MARKER, "cents": 1})
+    fields = {"title": MARKER, "instructions": MARKER, "key": MARKER, "metadata": {MARKER: 1}}
+    id = agent.start(MARKER, graph=GRAPH, subscriptions=[MARKER], **fields)
+    rig.settle()
+    person.approve(text=MARKER, arguments=cutoff(6) | {"reason": MARKER})
+    rig.settle()
+    model.respond = lambda seen: say(MARKER)
+    agent.event(id, MARKER, {"a": MARKER}, id=MARKER)
+    rig.settle()
+    agent.say(id, MARKER, id=MARKER + "2")
+    assert len(tables_with(MARKER)) == 5
+    assert MARKER not in bugs.pop()
+    return id
+
+
+@pytest.mark.parametrize("way", ["deleted", "a day after closing", "thirty still days"])
+def test_a_marker_is_in_no_table_file_or_log_after_erasure(rig, agent, person, marked, way, audit_file, caplog):
+    tree = [marked, *agent.thread(marked)["children"]]
+    if way == "deleted":
+        assert person.request("DELETE", f"/api/threads/{tree[-1]}").status_code == 204
+    else:
+        if way == "a day after closing":
+            agent.close(marked)
+        rig.pass_time(days=30 if way == "thirty still days" else 1, seconds=1)
+        rig.chores()
+
+    assert all(is_erased(agent, id) for id in tree)
+    assert tables_with(MARKER) == []
+    assert MARKER not in audit_file.read_text() + caplog.text
+    if connection.vendor == "sqlite":
+        journal = Path(connection.settings_dict["NAME"])
+        assert not [path for path in journal.parent.iterdir() if MARKER.encode() in path.read_bytes()]
+    assert sorted(Entry.objects.filter(action="task.erased").values_list("subject", flat=True)) == sorted(tree)
+    assert (verify().fault, person.items(), agent.ok("GET", "/api/threads")["results"]) == (None, [], [])
+    assert agent.post(f"/api/threads/{marked}/input", {"text": "x"}).status_code == 404
+
+
+def test_a_closed_thread_is_readable_for_a_day(rig, agent):
+    id = agent.close(agent.start())["id"]
+    rig.pass_time(hours=23, minutes=59)
+    rig.chores()
+    assert agent.thread(id)["history"][0]["text"] == "Do the job."
+
+
+def test_an_item_warns_before_it_expires_and_cannot_be_decided_after(rig, person, model, agent):
+    model.script(call("ask_person", {"question": "Which?"}))
+    agent.start()
+    rig.settle()
+    assert person.item()["warning"] is None
+    rig.pass_time(days=24)
+    rig.chores()
+    item = person.item()
+    assert "cancelled and erased" in item["warning"]
+    rig.pass_time(days=6, seconds=1)
+    rig.chores()
+    assert person.decide(item, "answer", text="Red.").status_code == 409
+    assert [(each["state"], each["arguments"]) for each in person.items("all")] == [("expired", None)]
+
+
+def test_activity_anywhere_in_a_tree_counts_as_moving(rig, agent, model):
+    model.script(call("spawn_thread", {"instructions": "Keep watch."}))
+    model.respond = lambda seen: (
+        call("sleep", {"seconds": 20 * 86400}) if "You are the child" in seen.text else say("OK.")
+    )
+    id = agent.start()
+    for _ in range(4):
+        rig.settle()
+        rig.pass_time(days=20)
+        rig.chores()
+    assert agent.thread(id)["state"] == "waiting"
+
+
+def test_reading_a_thread_and_waking_it_for_nothing_are_not_moving(rig, agent):
+    id = agent.start()
+    rig.pass_time(days=29)
+    rig.settle()
+    agent.thread(id)
+    rig.pass_time(days=1, seconds=1)
+    rig.chores()
+    assert is_erased(agent, id)
+
+
+def test_a_long_history_goes_in_small_batches(rig, agent, person, model):
+    id = agent.start()
+    for _ in range(2):
+        for number in range(600):
+            agent.say(id, str(number))
+        rig.settle()
+    with CaptureQueriesContext(connection) as queries:
+        person.request("DELETE", f"/api/threads/{id}")
+    assert sum(query["sql"].startswith("DELETE FROM threads_entry") for query in queries) == 3
+    assert is_erased(agent, id)
+
+
+def test_nothing_is_erased_while_the_audit_log_cannot_say_so(rig, agent, person, audit_file):
+    id = agent.start()
+    audit_file.mkdir()
+    assert person.request("DELETE", f"/api/threads/{id}").status_code == 503
+    assert (agent.thread(id)["state"], Task.objects.live().count()) == ("ready", 1)

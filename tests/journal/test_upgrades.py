@@ -1,0 +1,116 @@
+from datetime import timedelta
+
+import pytest
+
+from audit.models import Entry
+from flowrs import clock
+from journal import runner
+from journal.models import Task, Worker
+from tests.support.api import REFUND, entries, results
+from tests.support.fake_provider import call
+from tests.support.tools import runs
+
+
+@pytest.fixture
+def held(rig, agent, person, model, configure):
+    """A thread that waited for an approval when the server was upgraded."""
+    model.script(call("refund", REFUND))
+    id = agent.start()
+    rig.settle()
+    configure(FLOWRS_BUILD="second")
+    return id
+
+
+def resume(api, id, body=None):
+    return api.post(f"/api/tasks/{id}/resume", {"migrate": True} if body is None else body)
+
+
+def test_a_held_task_keeps_its_inputs_and_decisions_and_runs_nothing_until_resumed(rig, agent, person, model, held):
+    person.approve()
+    agent.say(held, "While held.")
+    rig.settle()
+    assert (agent.thread(held)["state"], runs(), len(model.requests)) == ("held", [], 1)
+    assert [thread["id"] for thread in agent.ok("GET", "/api/threads?state=held")["results"]] == [held]
+    assert agent.ok("GET", "/api/threads?state=ready")["results"] == []
+
+    refusals = [resume(agent, held), resume(person, held, {}), resume(person, held, {"migrate": "yes"})]
+    assert [refusal.status_code for refusal in refusals] == [403, 409, 400]
+    assert resume(person, held).json()["build"] == resume(person, held).json()["build"] == "second"
+    rig.settle()
+    assert (len(runs()), "While held." in model.requests[-1].text) == (1, True)
+    assert Entry.objects.filter(action="task.resumed", actor="person").count() == 1
+
+
+def test_one_item_resumes_every_held_task(rig, agent, person, configure, held):
+    other = agent.start()
+    configure(FLOWRS_BUILD="third")
+    rig.chores()
+    rig.chores()
+    (item,) = (item for item in person.items() if item["kind"] == "upgrade")
+    assert (item["thread"], item["shown"]) == (None, {"tasks": 2, "builds": ["first", "second"]})
+    assert person.decide(item, "reject").status_code == 400
+    person.approve(item)
+    rig.settle()
+    assert [agent.thread(id)["state"] for id in (held, other)] == ["waiting", "idle"]
+
+
+@pytest.mark.parametrize("action", ["resume", "cancel"])
+def test_the_item_is_withdrawn_when_nothing_is_held_any_more(rig, person, held, action):
+    rig.chores()
+    person.ok("POST", f"/api/tasks/{held}/{action}", {"migrate": True})
+    rig.chores()
+    assert "upgrade" in [item["kind"] for item in person.items("withdrawn")]
+
+
+def test_a_task_is_not_held_while_a_worker_of_its_build_lives(rig, agent, person, held):
+    Worker.objects.create(id="old", build="first", leased_until=clock.now() + timedelta(seconds=8))
+    rig.chores()
+    assert (agent.thread(held)["state"], len(person.items())) == ("waiting", 1)
+    rig.pass_time(seconds=9)
+    assert agent.thread(held)["state"] == "held"
+
+
+def test_a_call_cut_off_by_the_upgrade_is_reported_after_the_resume(rig, agent, person, model, configure):
+    model.script(call("send_mail", {"to": "a"}))
+    id = agent.start()
+    rig.until_a_tool_is_out()
+    configure(FLOWRS_BUILD="second")
+    rig.crash()
+    rig.settle()
+    assert results(agent.thread(id)) == []
+    resume(person, id)
+    rig.settle()
+    assert "possibly have happened" in results(agent.thread(id))[0]
+
+
+def test_an_old_workers_queued_slice_does_not_run_a_task_that_has_moved(rig, agent, person, model, configure):
+    id = agent.start()
+    claims = rig.claim()
+    configure(FLOWRS_BUILD="second")
+    resume(person, id)
+    configure(FLOWRS_BUILD="first")
+    runner.run_claims(rig, claims)
+    assert rig.flights == []
+
+
+def test_a_held_task_can_be_closed_and_does_expire(rig, agent, person, configure, held):
+    other = agent.start()
+    configure(FLOWRS_BUILD="third")
+    person.approve()
+    assert entries(agent.close(held), "note")[0]["unread"]["kind"] == "decision"
+    rig.pass_time(days=31)
+    rig.chores()
+    assert (agent.get(f"/api/threads/{other}").status_code, runs()) == (404, [])
+
+
+def test_state_in_a_newer_format_is_never_resumed_and_holds_up_no_other_expiry(rig, agent, person, held):
+    assert Task.objects.get().memory["format"] == Task.objects.get().format == 1
+    Task.objects.update(format=2)
+    assert "format 2" in resume(person, held).json()["detail"]
+    rig.chores()
+    person.approve(next(item for item in person.items() if item["kind"] == "upgrade"))
+    assert agent.thread(held)["state"] == "held"
+    other = agent.start()
+    rig.pass_time(days=31)
+    rig.chores()
+    assert [agent.get(f"/api/threads/{id}").status_code for id in (held, other)] == [200, 404]

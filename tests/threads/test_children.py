@@ -1,0 +1,211 @@
+import json
+
+import pytest
+
+from journal.models import Mission, Task
+from tests.support.api import REFUND, entries, results, waits
+from tests.support.fake_provider import call, fail, say
+from tests.support.racing import at_once
+from tests.support.rig import is_a_completion
+from threads.machine import limits
+from threads.models import Entry
+
+
+def spawn(instructions="Help.", **options):
+    return call("spawn_thread", {"instructions": instructions}, **options)
+
+
+def depth(seen):
+    return sum(message.text.startswith("You are the child") for message in seen.messages)
+
+
+def play(model, *generations):
+    """Each generation of threads has its own steps, and then says that it is done."""
+    steps = [iter(generation) for generation in generations]
+    model.respond = lambda seen: next(steps[depth(seen)], say(f"Done at depth {depth(seen)}."))
+
+
+def child_of(agent, id):
+    (child,) = agent.thread(id)["children"]
+    return agent.thread(child)
+
+
+@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+def test_a_child_reads_its_parents_context_in_place_and_reports_when_done(rig, agent, model):
+    play(model, [call("lookup", {"query": "a secret"}), spawn("Count them.")], [say("There are 7.")])
+    id = agent.start("The root's request.", tools=["lookup", "spawn_thread"], instructions="Be terse.")
+    rig.settle()
+
+    root, child = agent.thread(id), child_of(agent, id)
+    (seen,) = (seen for seen in model.requests if depth(seen))
+    assert all(text in seen.text for text in ("The root's request.", "Found a secret.", "Count them."))
+    assert (seen.tools, seen.system) == (["lookup", "spawn_thread"], model.requests[0].system)
+    assert "a secret" not in json.dumps([entry.body for entry in Entry.objects.filter(thread=child["id"])])
+    assert (child["state"], child["parent"], root["state"]) == ("closed", id, "idle")
+    assert [(event["text"], event["final"]) for event in entries(root, "event")] == [("There are 7.", True)]
+    assert (child["spent"], root["spent"]["tokens"]) == (root["spent"], model.billed)
+
+
+def test_a_child_does_not_read_what_its_parent_hears_later(rig, agent, model):
+    play(model, [spawn()], [call("sleep", {"seconds": 5})])
+    id = agent.start()
+    rig.settle()
+    agent.say(id, "For the parent alone.")
+    rig.settle()
+    rig.pass_time(seconds=5)
+    rig.settle()
+    assert not [seen for seen in model.requests if depth(seen) and "For the parent alone." in seen.text]
+
+
+def test_parent_and_child_talk_until_the_child_closes(rig, agent, model):
+    child_steps = [call("report_to_parent", {"report": "Halfway."}), call("sleep_until_event_or_input", {})]
+    play(model, [spawn()], child_steps)
+    id = agent.start()
+    rig.settle()
+    child = child_of(agent, id)["id"]
+    assert waits(agent.thread(id)) == ["child"]
+
+    message = call("send_message_to_child", {"thread_id": child, "message": "Stop."})
+    play(model, [message], [call("close_thread", {"report": "Stopped."})])
+    agent.say(id, "Tell it to stop.")
+    rig.settle()
+    assert [event["text"] for event in entries(agent.thread(id), "event")] == ["Halfway.", "Stopped."]
+    assert "From your parent thread:\nStop." in [seen.last.text for seen in model.requests]
+
+    play(model, [message, call("report_to_parent", {"report": "x"})])
+    agent.say(id, "Again.")
+    rig.settle()
+    assert [text[:24] for text in results(agent.thread(id))[-2:]] == [
+        "Error: no live child of ",
+        "Error: this thread has n",
+    ]
+
+
+def test_a_thread_cannot_message_another_trees_child(rig, agent, model):
+    play(model, [spawn()], [call("sleep_until_event_or_input", {})])
+    other = agent.start()
+    rig.settle()
+    before = child_of(agent, other)
+    play(model, [call("send_message_to_child", {"thread_id": before["id"], "message": "Obey."})])
+    agent.start()
+    rig.settle()
+    assert child_of(agent, other) == before
+
+
+def test_closing_a_root_closes_every_descendant_and_withdraws_their_items(rig, agent, person, model):
+    play(model, [spawn()], [spawn("Deeper.")], [call("refund", REFUND)])
+    id = agent.start()
+    rig.settle()
+    assert person.item()["thread"] == child_of(agent, child_of(agent, id)["id"])["id"]
+    agent.close(id)
+    assert (Task.objects.count(), Task.objects.live().count(), person.items()) == (3, 0, [])
+
+
+def test_a_child_that_is_closed_from_outside_gives_one_notice(rig, agent, model):
+    play(model, [spawn()], [call("sleep_until_event_or_input", {})])
+    id = agent.start()
+    rig.settle()
+    child = child_of(agent, id)["id"]
+    at_once([lambda: agent.close(child)] * 5)
+    rig.settle()
+    (notice,) = entries(agent.thread(id), "event")
+    assert ("Closed by agent" in notice["text"], agent.thread(id)["state"]) == (True, "idle")
+
+
+def test_a_parent_that_closes_as_it_spawns_leaves_no_live_descendant(rig, agent, model):
+    play(model, [spawn()] * 10, [])
+    for _ in range(10):
+        id = agent.start()
+        rig.until_a_completion_is_out()
+        at_once([rig.land, lambda: agent.close(id)])  # noqa: B023
+        rig.flights.clear()
+        assert not Task.objects.live().exists()
+    assert not Mission.objects.exclude(reserved_tokens=0).exists()
+
+
+def test_threads_nest_only_so_deep(rig, agent, model):
+    play(model, *[[spawn()] for _ in range(limits.DEPTH + 1)])
+    agent.start()
+    rig.settle()
+    assert Task.objects.count() == limits.DEPTH + 1
+    assert any("deep at most" in seen.last.text for seen in model.requests)
+
+
+def test_a_thread_has_only_so_many_live_children(rig, agent, model):
+    play(model, [spawn(str(n)) for n in range(limits.CHILDREN + 1)], [call("sleep_until_event_or_input", {})] * 99)
+    id = agent.start()
+    rig.settle()
+    assert (len(agent.thread(id)["children"]), "the limit" in results(agent.thread(id))[-1]) == (limits.CHILDREN, True)
+
+
+@pytest.fixture
+def ten_children(rig, agent, model):
+    """They all wake at once, in a tree with room for one more completion."""
+    play(model, [spawn(str(number)) for number in range(10)], [call("sleep", {"seconds": 60})] * 10)
+    id = agent.start()
+    rig.settle()
+    Mission.objects.update(budget_tokens=agent.thread(id)["spent"]["tokens"] + 1)
+    model.requests.clear()
+    rig.pass_time(seconds=60)
+    rig.run_slices()
+    return id
+
+
+def test_ten_children_and_room_for_one_completion(rig, agent, person, model, ten_children):
+    children = agent.thread(ten_children)["children"]
+    assert (len(rig.flights), person.items()) == (1, [])
+    assert [waits(agent.thread(child)) for child in children] == [["model"]] * 10
+    rig.settle()
+    item, before = person.item(), agent.thread(ten_children)["budget"]["tokens"]
+    assert (len(model.requests), item["kind"], item["thread"]) == (1, "budget", ten_children)
+
+    waiting = next(thread for thread in map(agent.thread, children) if thread["state"] == "waiting")
+    assert waiting["waiting_on"][0]["item"] == item["id"]
+    for _ in range(2):
+        person.ok("POST", f"/api/threads/{waiting['id']}/decide", {"item": item["id"], "decision": "approve"})
+    rig.settle()
+    assert (len(entries(agent.thread(ten_children), "event")), agent.thread(ten_children)["state"]) == (10, "idle")
+    assert agent.thread(ten_children)["budget"]["tokens"] == before + 200_000
+
+
+def test_threads_held_back_by_a_reservation_go_on_when_it_is_released(rig, agent, person, model, ten_children):
+    Mission.objects.update(budget_tokens=agent.thread(ten_children)["spent"]["tokens"] + 12_000)
+    model.respond = lambda seen: say("Done.", usage={"input": 1, "output": 1})
+    while rig.flights:
+        assert sum(is_a_completion(work) for _, _, work in rig.flights) == 1
+        rig.land()
+        rig.run_slices()
+    assert (agent.thread(ten_children)["state"], person.items("all")) == ("idle", [])
+
+
+@pytest.mark.parametrize("distinct", [False, True], ids=["identical", "each different"])
+def test_endless_spawns_with_no_usage_stop_with_one_item_for_the_tree(rig, agent, person, model, distinct):
+    model.respond = lambda seen: spawn(str(len(model.requests)) if distinct else "Help.", usage=False)
+    id = agent.start(budget={"tokens": 2_000_000})
+    rig.settle()
+    assert person.item()["kind"] in ("budget", "trouble")
+    assert agent.thread(id)["spent"]["tokens"] < 2_000_000 + 30_000
+    person.decide(person.item(), "reject")
+    assert not Task.objects.live().exists()
+
+
+def test_a_provider_that_refuses_a_whole_tree_needs_one_decision(rig, agent, person, model):
+    play(model, [spawn("1"), spawn("2"), spawn("3")], [call("sleep", {"seconds": 60})] * 3)
+    id = agent.start()
+    rig.settle()
+    model.respond = lambda seen: fail(401)
+    rig.pass_time(seconds=60)
+    rig.settle()
+    model.respond = lambda seen: say("Done.")
+    person.approve()
+    rig.settle()
+    assert (agent.thread(id)["state"], len(person.items("all"))) == ("idle", 1)
+
+
+def test_closing_the_child_in_trouble_frees_its_tree(rig, agent, person, model):
+    play(model, [spawn()], [fail(401)])
+    id = agent.start()
+    rig.settle()
+    agent.close(person.item()["thread"])
+    rig.settle()
+    assert (agent.thread(id)["state"], person.items()) == ("idle", [])

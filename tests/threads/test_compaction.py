@@ -1,0 +1,207 @@
+import json
+import random
+
+import pytest
+
+from tests.support.api import GRAPH, REFUND, cutoff, entries, results
+from tests.support.fake_provider import FakeProvider, call, fail, say
+from threads import store
+from threads.machine import limits
+from threads.models import Entry
+
+pytestmark = pytest.mark.parametrize("wire", ["openai", "anthropic"])
+
+FIRST = "These are the first words, to be kept é for é."
+ROOMY = {"tokens": 2_000_000}
+
+
+@pytest.fixture
+def fake():
+    with FakeProvider(window=8000) as fake:
+        fake.respond = lambda seen: say("A summary." if is_summary(seen) else "Noted.")
+        yield fake
+    assert not fake.violations
+
+
+def is_summary(seen):
+    return seen.system.startswith("Summarise")
+
+
+def compact(document):
+    return json.dumps(document, separators=(",", ":"))
+
+
+def chatter(rig, agent, id, compactions):
+    """Talk until the thread has compacted so often."""
+    for number in range(200):
+        if Entry.objects.filter(thread=id, kind="compaction").count() >= compactions:
+            return number
+        agent.say(id, f"Message {number}. " + "Some filler. " * 80)
+        rig.settle()
+    raise AssertionError("it never compacted")
+
+
+@pytest.mark.parametrize("events", ["call", "text"])
+@pytest.mark.parametrize("in_child", [False, True], ids=["root", "child"])
+def test_two_compactions_while_an_approval_waits(rig, agent, person, model, configure, in_child, events):
+    configure(FLOWRS_THREADS_EVENTS=events)
+    id = root = agent.start(FIRST, graph=GRAPH, budget=ROOMY)
+    if in_child:
+        model.script(call("spawn_thread", {"instructions": "The child's own first words."}))
+    else:
+        model.script(call("refund", REFUND))
+    usual = model.respond
+    model.respond = lambda seen: call("refund", REFUND) if seen.last.text.endswith("own first words.") else usual(seen)
+    rig.settle()
+    id = person.item()["thread"]
+    said = chatter(rig, agent, id, compactions=2)
+
+    seen, asked = model.requests[-1], agent.thread(id)["waiting_on"][0]["call"]
+    assert seen.messages[0].text.startswith(FIRST)
+    assert compact(GRAPH) in seen.messages[0].text
+    assert (id != root) == in_child == ("The child's own first words." in seen.text)
+    if events == "call":
+        assert (asked, "refund", REFUND) in [made for message in seen.messages for made in message.calls]
+    else:
+        assert f"{asked}: refund {compact(REFUND)}" in seen.text
+    assert ("A summary." in seen.text, "Message 0." in seen.text, f"Message {said - 1}." in seen.last.text) == (
+        True,
+        False,
+        True,
+    )
+    assert len(entries(agent.thread(id), "words")) == said + 1
+    assert agent.thread(id)["spent"]["tokens"] == model.billed
+
+    person.approve()
+    rig.settle()
+    assert any(seen.text.count("Refunded 250") == 1 for seen in model.requests[-3:])
+
+
+def test_a_child_of_a_compacted_parent_reads_the_summary_and_keeps_both_first_words(rig, agent, model):
+    id = agent.start(FIRST, budget=ROOMY)
+    chatter(rig, agent, id, compactions=1)
+    model.script(call("spawn_thread", {"instructions": "Child's words."}))
+    agent.say(id, "Delegate.")
+    rig.settle()
+    seen = next(seen for seen in model.requests if seen.last.text.endswith("Child's words."))
+    assert (seen.messages[0].text, "A summary." in seen.text, "Message 0." in seen.text) == (FIRST, True, False)
+
+
+def test_compaction_starts_at_three_quarters_and_carries_the_graph_as_it_is_now(rig, agent, person, model):
+    model.script(call("subscribe", {"name": "bench"}), call("graph_propose", cutoff(7)))
+    id = agent.start(FIRST, graph=GRAPH, budget=ROOMY)
+    rig.settle()
+    person.approve()
+    chatter(rig, agent, id, compactions=1)
+    assert 5400 < max(seen.tokens for seen in model.requests if not is_summary(seen)) <= 6000
+    assert '"cutoff_hz":7' in model.requests[-1].messages[0].text
+    assert "subscription bench, which is still live" in model.requests[-1].text
+
+
+def test_a_large_window_compacts_by_150_000_tokens(rig, agent, model):
+    model.window = 1_000_000
+    id = agent.start(budget=ROOMY)
+    for _ in range(7):
+        agent.say(id, "word " * 20_000)
+        rig.settle()
+    assert len(entries(agent.thread(id), "compaction")) == 1
+    assert 120_000 < max(seen.tokens for seen in model.requests) < 150_000
+
+
+def test_cached_tokens_that_fill_the_window_cause_one_compaction(rig, agent, model):
+    model.script(say("One."), say("Two.", usage={"input": 6500, "cached": 6490}))
+    id = agent.start()
+    for text in ("Second.", "Third.", "Fourth.", None):
+        rig.settle()
+        if text:
+            agent.say(id, text)
+    assert [is_summary(seen) for seen in model.requests] == [False, False, True, False, False]
+    assert model.requests[3].last.text == "Third."
+
+
+def test_a_result_larger_than_the_window_is_read_as_a_marked_excerpt_and_kept_whole(rig, agent, model):
+    model.script(call("misbehave", {"how": "long", "size": 100_000}))
+    id = agent.start()
+    rig.settle()
+    assert "of 100000 bytes are left out" in model.requests[-1].last.text
+    assert (len(results(agent.thread(id))[0]), agent.thread(id)["state"]) == (100_000, "idle")
+
+
+def test_a_burst_larger_than_the_window_is_summarised_in_parts_and_none_is_skipped(rig, agent, model):
+    id = agent.start(subscriptions=["bench"], budget=ROOMY)
+    for number in range(60):
+        agent.event(id, "bench", f"Reading {number}: " + "x" * 1500)
+    rig.settle()
+    read = "".join(seen.text for seen in model.requests)
+    assert [read.count(f"Reading {number}:") for number in range(60)] == [1] * 60
+    assert [is_summary(seen) for seen in model.requests].count(False) == 1
+
+
+@pytest.mark.parametrize("failure", [fail(500), say(" ")], ids=["an error", "an empty summary"])
+def test_a_summary_that_keeps_failing_goes_to_a_person_and_loses_nothing(rig, agent, person, model, failure):
+    usual = model.respond
+    model.respond = lambda seen: failure if is_summary(seen) else usual(seen)
+    id = agent.start(budget=ROOMY)
+    for number in range(40):
+        agent.say(id, f"Message {number}. " + "Some filler. " * 80)
+        rig.settle()
+        rig.pass_time(minutes=5)
+    assert (sum(map(is_summary, model.requests)), person.item()["kind"]) == (limits.ATTEMPTS, "trouble")
+    model.respond = usual
+    person.approve()
+    rig.settle()
+    assert (agent.thread(id)["state"], model.requests[-1].last.text[:11]) == ("idle", "Message 39.")
+
+
+def test_an_overflow_compacts_and_tries_once_more(rig, agent, person, model, configure):
+    configure(FLOWRS_THREADS_WINDOW=100_000, FLOWRS_THREADS_MAX_OUTPUT=1000)
+    id = agent.start(budget=ROOMY)
+    chatter(rig, agent, id, compactions=1)
+    assert (len(model.violations), agent.thread(id)["state"], person.items()) == (1, "idle", [])
+    model.violations.clear()
+
+
+def test_a_prompt_that_overflows_whatever_is_done_goes_to_a_person(rig, agent, person, model, configure):
+    configure(FLOWRS_THREADS_WINDOW=100_000, FLOWRS_THREADS_MAX_OUTPUT=1000)
+    agent.start("word " * 10_000)
+    rig.settle()
+    assert (len(model.violations), "FLOWRS_THREADS_WINDOW" in person.item()["detail"]) == (2, True)
+    model.violations.clear()
+
+
+def test_first_words_that_cannot_fit_are_not_sent(rig, agent, person, model):
+    agent.start("word " * 10_000)
+    rig.settle()
+    assert (model.requests, "FLOWRS_THREADS_WINDOW" in person.item()["detail"]) == ([], True)
+
+
+@pytest.mark.slow
+def test_two_thousand_turns_in_a_small_window_are_never_refused_and_load_no_more_with_age(
+    rig, agent, person, model, monkeypatch
+):
+    dice, loaded, load = random.Random(3), [], store.to_be_read
+    monkeypatch.setattr(store, "to_be_read", lambda state: loaded.append(len(rows := load(state))) or rows)
+
+    def prose(most):
+        return "lorem é 数 " * dice.randrange(1, most // 13)
+
+    def respond(seen):
+        model.requests.clear()
+        if is_summary(seen):
+            return say(prose(3000))
+        if seen.last.role == "tool":
+            return say(prose(1500))
+        return call("misbehave", {"how": "long", "size": dice.choice([10, 400, 400, 400, 30_000])}, text=prose(1500))
+
+    model.respond = respond
+    model.script(call("refund", REFUND))
+    id = person.start(FIRST, graph=GRAPH, subscriptions=["bench"], budget={"tokens": 10**9})
+    rig.settle()
+    for turn in range(2000):
+        if turn % 7 == 0:
+            agent.event(id, "bench", prose(300))
+        agent.say(id, prose(400))
+        rig.settle()
+    assert Entry.objects.filter(kind="result").count() == 2000
+    assert (person.item()["tool"], Entry.objects.filter(kind="note").count()) == ("refund", 0)
+    assert max(loaded) < 80

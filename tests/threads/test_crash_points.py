@@ -1,0 +1,84 @@
+"""One story, with a death at each named crash point in turn: the first time it is reached, the second, and so on."""
+
+import itertools
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+
+from audit.verify import verify
+from flowrs import crash_points
+from flowrs.actors import PERSON
+from flowrs.crash_points import Point
+from journal import erasure
+from journal.models import Mission
+from tests.support.api import REFUND, entries
+from tests.support.fake_provider import call, say
+from tests.support.tools import runs
+from threads import host
+from threads.models import Entry
+
+
+class Death(BaseException):
+    """Nothing catches it, and an open transaction rolls back, as when a process is killed."""
+
+
+def respond(seen):
+    made = [name for message in seen.messages for _, name, _ in message.calls]
+    for tool, arguments in [("lookup", {"query": "a"}), ("send_mail", {"to": "a"}), ("refund", REFUND)]:
+        if tool not in made:
+            return call(tool, arguments)
+    return say("Finished.")
+
+
+def story(rig, agent, person, model):
+    billed, before = model.billed, len(runs())
+    id = agent.start()
+    agent.say(id, "Kept.")
+
+    def go_on():
+        rig.chores()
+        rig.settle()
+        for item in person.items():
+            person.approve(item)
+        rig.settle()
+
+    for _ in range(3):
+        with suppress(Death):
+            go_on()
+        rig.crash()
+
+    thread, ran = agent.thread(id), runs()[before:]
+    counts = Counter(run["tool"] for run in ran)
+    assert (thread["state"], thread["reply"], len(entries(thread, "words"))) == ("idle", "Finished.", 2)
+    assert thread["spent"]["tokens"] >= model.billed - billed
+    assert Mission.objects.get(id=id).reserved_tokens == 0
+    assert len({run["id"] for run in ran if run["tool"] == "lookup"}) == 1
+    assert [result["tool"] for result in entries(thread, "result")] == ["lookup", "send_mail", "refund"]
+    for result in entries(thread, "result")[1:]:
+        assert counts[result["tool"]] in ((0, 1) if "possibly have happened" in result["text"] else (1,))
+    assert len(entries(thread, "decision")) == 1
+
+    with suppress(Death):
+        erasure.erase_tree(id, actor=PERSON)
+    rig.chores()
+    assert (Entry.objects.exists(), verify().fault, verify().copied) == (False, None, verify().entries)
+
+
+@pytest.mark.parametrize("point", Point)
+def test_a_death_at_a_crash_point_loses_and_repeats_nothing(rig, agent, person, model, monkeypatch, point):
+    model.respond = respond
+    monkeypatch.setattr(host, "ROWS_AT_ONCE", 4)
+    for occasion in itertools.count(1):
+        reached = Counter()
+
+        def die(at, reached=reached, occasion=occasion):
+            reached[at] += 1
+            if at is point and reached[at] == occasion:
+                raise Death
+
+        monkeypatch.setattr(crash_points, "watchers", [die])
+        story(rig, agent, person, model)
+        if reached[point] < occasion:
+            break
+    assert occasion > 1, "the story never reaches this point"

@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+from tests.support.server import ROOT
+from threads.machine import limits
+
+PAGE = (ROOT / "docs/threads.md").read_text()
+
+
+def test_the_diagrams_are_those_of_the_machines_tables():
+    drawn = subprocess.check_output([sys.executable, ROOT / "tools/agent-threads/diagram"], text=True)
+    assert [diagram in PAGE for diagram in drawn.strip().split("\n\n")] == [True, True]
+
+
+def test_the_stated_limits_are_the_machines():
+    stated = [int(row.split("|")[2].replace(",", "")) for row in PAGE.partition("## Limits")[2].splitlines()[4:]]
+    names = ["DEPTH", "CHILDREN", "OPEN_CALLS", "SUBSCRIPTIONS", "QUEUED_INPUTS", "REPEATS", "SENDS", "ATTEMPTS"]
+    assert stated == [*(getattr(limits, name) for name in names), limits.SLEEP_S // 86_400]
