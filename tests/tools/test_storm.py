@@ -66,7 +66,7 @@ def evidence():
     return Evidence(
         planned={"a": ["looked", "doubtful", "edited", "rejected"], "b": []},
         kills_wanted=1,
-        kills=[{"victim": "serve", "aim": None, "unfinished": 2}],
+        kills=[{"victim": "serve", "aim": None, "unfinished": 2, "requests": 6}],
         roots={"a": "th-a", "b": "th-b"},
         inputs=[
             {"thread": "th-a", "body": {"id": "words", "text": "Note."}, "duplicate": [False, True]},

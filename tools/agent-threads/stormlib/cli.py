@@ -60,7 +60,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory(prefix="storm-") as folder:
             evidence = storm(Path(folder), flags.threads, flags.kills, flags.seed, flags.wire, flags.patience)
             if flags.keep:
-                shutil.copytree(folder, flags.keep)
+                shutil.copytree(folder, flags.keep, ignore=shutil.ignore_patterns("flowrs-*"))  # sockets
                 (flags.keep / "evidence.json").write_text(json.dumps(asdict(evidence)))
     except KeyboardInterrupt:
         print("Interrupted. The server is stopped and its files are removed.", file=sys.stderr)

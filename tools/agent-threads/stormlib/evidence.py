@@ -12,7 +12,7 @@ class Evidence:
     # What the storm did.
     planned: dict[str, list[str]] = field(default_factory=dict)  # the tags of each tree's calls
     kills_wanted: int = 0
-    kills: list[Json] = field(default_factory=list)  # victim, aim, unfinished
+    kills: list[Json] = field(default_factory=list)  # victim, aim, unfinished, requests
     roots: dict[str, str] = field(default_factory=dict)  # the thread that each tree's start was answered with
     inputs: list[Json] = field(default_factory=list)  # accepted ones: thread, body, and `duplicate` of each answer
     decisions: dict[str, Json] = field(default_factory=dict)  # by item: kind, tool, proposed, body, at, accepted

@@ -26,7 +26,10 @@ def figures(evidence: Evidence) -> Json:
             "ran_out": sum(result["text"].startswith("Slept") for result in evidence.entries("result")),
         },
         "tool_runs": dict(Counter(run["tool"] for run in evidence.runs)),
-        "provider_requests": evidence.requests,
+        "provider_requests": {
+            "in_all": evidence.requests,
+            "by_the_last_kill": max((kill["requests"] for kill in evidence.kills), default=0),
+        },
         "tokens": {"recorded": sum(root["spent"]["tokens"] for root in roots), "billed": evidence.billed},
         "audit_entries": len(evidence.audit),
         "tracebacks_in_the_log": evidence.tracebacks,

@@ -56,7 +56,7 @@ class Killer:
     def strike(self, number: int) -> dict[str, str | None]:
         """Every other kill waits for one kind of work. The rest fall at a random moment, some during start-up."""
         aim = None if number % 2 else trap.KINDS[number // 2 % len(trap.KINDS)]
-        delay, early, pick = self._dice.uniform(0.3, 2.5), self._dice.random() < 0.2, self._dice.random()
+        delay, early, pick = self._dice.uniform(0.5, 5), self._dice.random() < 0.2, self._dice.random()
         if aim or not early:
             self._members(MEMBERS)
         time.sleep(delay)

@@ -50,10 +50,15 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self.billed: Counter[str] = Counter()  # by tree
         self.read: set[str] = set()  # ids of inputs
-        self.finished: set[str] = set()  # trees whose root has been through its plan
         self.requests = 0
+        self._finished: set[str] = set()  # trees whose root has been through its plan
         self._folder = folder
         self._lock = threading.Lock()
+
+    def at_work(self) -> int:
+        """How many trees have begun their plans and not finished them."""
+        with self._lock:
+            return len(self.billed.keys() - self._finished)
 
     def __call__(self, seen: Seen) -> Answer:
         plan, called = _own_plan(seen)
@@ -63,6 +68,6 @@ class Model:
             self.billed[plan["tree"]] += seen.tokens + OUTPUT_TOKENS
             self.read |= _inputs_in(seen)
             if "events" in plan and answer.text == FINISHED:
-                self.finished.add(plan["tree"])
+                self._finished.add(plan["tree"])
         trap.linger(self._folder, "completion", random.Random(seen.text).uniform(0, 0.3))
         return replace(answer, usage={"input": seen.tokens, "output": OUTPUT_TOKENS})

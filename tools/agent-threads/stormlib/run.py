@@ -30,7 +30,8 @@ def storm(folder: Path, threads: int, kills: int, seed: int, wire: str, patience
     killer.adopt_orphans()
     with FakeProvider(keep=False) as provider, journal_in(folder) as journal:
         provider.respond = model
-        server = Server(folder, journal, **SETTINGS, **provider.env(wire))
+        # TMPDIR, so that the doorbell's sockets go when the folder does.
+        server = Server(folder, journal, TMPDIR=str(folder), **SETTINGS, **provider.env(wire))
         callers = Callers(server, seed, evidence)
         try:
             try:
@@ -60,8 +61,8 @@ def _rage(trees: list[plans.Tree], hand: killer.Killer, callers: Callers, model:
             callers.start_tree(trees[started])
             started += 1
         kill = hand.strike(number)
-        unfinished = len(evidence.roots.keys() - model.finished)
-        evidence.kills.append(kill | {"unfinished": unfinished})
+        unfinished = model.at_work()
+        evidence.kills.append(kill | {"unfinished": unfinished, "requests": model.requests})
         print(f"Kill {number + 1} of {kills}: {kill['victim']}, {unfinished} trees at work.", file=sys.stderr)
 
 
