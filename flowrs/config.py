@@ -1,6 +1,7 @@
 """The operator's settings, from the environment and then `.env`. One that cannot be read stops the start."""
 
 import hashlib
+import os
 import re
 from decimal import Decimal
 from functools import cache
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
+from dotenv.parser import Binding, parse_stream
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -47,6 +49,7 @@ def token_digest(token: str) -> str:
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+FixedPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]  # a tool may change directory
 Url = Annotated[str, AfterValidator(_http_url)]
 Key = Annotated[str, AfterValidator(_header_safe)]
 Token = Annotated[Key, Field(min_length=16)]
@@ -68,7 +71,7 @@ class Config(BaseSettings):
     agent_token: Token | None = Field(None, repr=False)
     person_token: Token | None = Field(None, repr=False)  # held as its digest
     journal: str | None = Field(None, repr=False)
-    audit_log: Path | None = None
+    audit_log: FixedPath | None = None
     public_url: Url | None = None
     allowed_hosts: Names = ()
     secret_key: str | None = Field(None, min_length=32, repr=False)
@@ -147,11 +150,36 @@ class Config(BaseSettings):
 @cache
 def config() -> Config:
     try:
+        _refuse_unreadable_lines()
         return Config()  # type: ignore[call-arg]
     except ValidationError as error:
         raise BadSetting("\n".join(_describe(problem["loc"], problem["msg"]) for problem in error.errors())) from None
     except (OSError, UnicodeError) as error:
         raise BadSetting(f".env: cannot be read as UTF-8 text: {error}") from None
+
+
+def unknown_names() -> list[str]:
+    """Variables that look like settings and are none, which is most likely a misspelling."""
+    given = {*os.environ, *(binding.key or "" for binding in _env_file())}
+    known = {f"FLOWRS_{field.upper()}" for field in Config.model_fields}
+    return sorted(name for name in given if name.startswith("FLOWRS_") and name not in known)
+
+
+def _env_file() -> list[Binding]:
+    if not Config.model_config["env_file"] or not Path(".env").is_file():
+        return []
+    with open(".env", encoding="utf-8-sig") as file:
+        return list(parse_stream(file))
+
+
+def _refuse_unreadable_lines() -> None:
+    """The library skips them, and a budget or a gate would silently be at its default."""
+    for binding in _env_file():
+        if binding.error:
+            text = binding.original.string
+            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            name = re.search(r"\b(FLOWRS|ANTHROPIC)_[A-Z_]+", text)
+            raise BadSetting(f"{name[0] if name else '.env'}: line {line} of .env is not NAME=value, or lacks a quote")
 
 
 def _describe(location: tuple[int | str, ...], message: str) -> str:

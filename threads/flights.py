@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from threads.machine.codec import dump_input
-from threads.machine.inputs import Failed, Probed, Replied, Result
+from threads.machine.inputs import Failed, Probed, Replied, Result, Ruled
 from threads.machine.transcript import Failure
 from threads.providers.base import Provider
 from toolbox import calls
@@ -30,3 +30,7 @@ def complete(provider: Provider, key: str, body: bytes, graph: Any) -> Landing:
 
 def run_tool(tool: Tool, key: str, arguments: str, call: Call) -> Landing:
     return dump_input(Result(key, calls.run(tool, json.loads(arguments), call)))
+
+
+def consult(tool: Tool, key: str, arguments: str, call: Call) -> Landing:
+    return dump_input(Ruled(key, calls.rule_asks(tool, json.loads(arguments), call)))

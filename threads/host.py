@@ -88,6 +88,8 @@ class _Host:
                 self._meter(cost, -reserved)
             case e.Send(call):
                 slice.launch(call.key, *self.world.tool_run(call))
+            case e.Consult(call):
+                slice.launch(call.rule_key, *self.world.consultation(call))
             case e.FileItem(kind, call, shown):
                 about = {"tool": call.tool, "arguments": json.loads(call.arguments), "shown": shown}
                 items.file(

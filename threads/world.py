@@ -45,7 +45,7 @@ class ServerWorld:
         if not (tool := registry.tools.get(call.tool)):
             return Verdict(f"this server no longer has the tool {call.tool}.")
         vetted = calls.vet(tool, json.loads(call.to_run), self._call(call))
-        return Verdict(vetted.fault, vetted.gated, tool.repeatable, vetted.shown)
+        return Verdict(vetted.fault, vetted.gated, tool.repeatable, vetted.shown, vetted.by_rule)
 
     def offer(self, state: State, unsaved: list[Entry]) -> Offer | Trouble | None:
         if not (model := provider()):
@@ -79,6 +79,10 @@ class ServerWorld:
     def tool_run(self, call: OpenCall) -> tuple[Work, float]:
         tool = registry.tools[call.tool]
         return partial(flights.run_tool, tool, call.key, call.to_run, self._call(call)), tool.timeout_s
+
+    def consultation(self, call: OpenCall) -> tuple[Work, float]:
+        tool = registry.tools[call.tool]
+        return partial(flights.consult, tool, call.rule_key, call.to_run, self._call(call)), calls.RULE_S
 
     def _call(self, call: OpenCall) -> Call:
         return Call(call.id, self.task.id, call.approval.by if call.approval else None, self.frozen.graph)

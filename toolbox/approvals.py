@@ -31,11 +31,11 @@ class Approval(Kind):
             return super().act(item, decision, actor)
         assert item.task_id
         given = item.arguments if decision.arguments is None else decision.arguments
-        # The defaults that were shown, whatever the tool's code says by now.
-        arguments = given | {name: value for name, value in item.shown.get("defaults", {}).items() if name not in given}
+        tool = registry.tools.get(item.tool)
+        arguments = tool.signature.with_defaults(given, item.shown.get("defaults", {})) if tool else given
         state, edited = Item.State.APPROVED, to_json(given) != to_json(item.arguments)
         outcome: dict[str, Any] = {"arguments": arguments, "edited": edited}
-        if (tool := registry.tools.get(item.tool)) and tool.proposal:
+        if tool and tool.proposal:
             try:
                 outcome["result"] = tool.proposal.apply(item.shown, arguments, item.id, actor)
             except ToolError as error:

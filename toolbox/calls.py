@@ -3,8 +3,6 @@
 import asyncio
 import inspect
 import logging
-import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +15,7 @@ from toolbox.call import Call, ToolError
 from toolbox.definition import Tool
 
 MAX_RESULT_BYTES = 2**20
-RULE_S = 1
+RULE_S = 30
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +25,7 @@ class Vetted:
     fault: str | None = None
     gated: bool = False
     shown: dict[str, Any] | None = None
+    by_rule: bool = False  # gated unless `rule_asks` says otherwise
 
 
 def vet(tool: Tool, arguments: dict[str, Any], call: Call) -> Vetted:
@@ -37,10 +36,21 @@ def vet(tool: Tool, arguments: dict[str, Any], call: Call) -> Vetted:
             return Vetted(gated=True, shown=tool.proposal.prepare(call, values))
     except ToolError as error:
         return Vetted(fault=_cause(error))
-    answer = _consult(tool, tool.approval, values | _call(tool, call)) if callable(tool.approval) else tool.approval
-    if not gate.asks(answer):
+    if not gate.asks(tool.approval):
         return Vetted()
-    return Vetted(gated=True, shown={"description": tool.description, "defaults": tool.signature.defaults(arguments)})
+    shown = {"description": tool.description, "defaults": tool.signature.defaults(arguments)}
+    return Vetted(gated=True, shown=shown, by_rule=callable(tool.approval))
+
+
+def rule_asks(tool: Tool, arguments: dict[str, Any], call: Call) -> bool:
+    """Whether the operator's rule wants a person. It may wait, so no slice calls this."""
+    assert callable(tool.approval)
+    try:
+        values = tool.signature.validate(arguments) | _call(tool, call)
+        return gate.asks(_awaited(gate.consult(tool.approval, values), RULE_S))
+    except BaseException as error:
+        log_bug(log, f"The approval rule of {tool.name} failed", error)
+        return True
 
 
 def run(tool: Tool, arguments: dict[str, Any], call: Call) -> str:
@@ -74,19 +84,3 @@ def _awaited(value: Any, timeout_s: float) -> Any:
             raise ToolError("this call ran past its deadline and was stopped. It may possibly have happened.") from None
 
     return asyncio.run(in_time()) if inspect.isawaitable(value) else value
-
-
-def _consult(tool: Tool, rule: Callable[..., Any], values: dict[str, Any]) -> object:
-    """The operator's rule gets a thread and a second. One that hangs or raises has not said False."""
-    answers: list[object] = []
-
-    def ask() -> None:
-        try:
-            answers.append(_awaited(gate.consult(rule, values), RULE_S))
-        except Exception as error:
-            log_bug(log, f"The approval rule of {tool.name} failed", error)
-
-    thread = threading.Thread(target=ask, name="gate", daemon=True)
-    thread.start()
-    thread.join(RULE_S)
-    return answers[0] if answers else None

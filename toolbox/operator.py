@@ -64,15 +64,19 @@ def load(modules: Iterable[str]) -> None:
             sys.path.append(os.getcwd())  # last, so that a file there shadows nothing
         try:
             module = importlib.import_module(name)
-            marks = (
-                getattr(value, "flowrs_tool", None) for value in vars(module).values() if inspect.isfunction(value)
-            )
-            if not (found := [mark for mark in marks if mark]):
+            marked = [value for value in vars(module).values() if _is_marked(value)]
+            if not marked:
                 raise ValueError(f"{module.__file__ or 'it'} has no function marked with @tool")
-            for each in found:
-                _register(each)
+            for function in marked:
+                if function.flowrs_tool.function is not function:
+                    raise ValueError(f"put @tool above the other decorators of {function.__name__}, or they never run")
+                _register(function.flowrs_tool)
         except Exception as error:
             raise BadSetting(f"FLOWRS_TOOLS: {name}: {type(error).__name__}: {error}") from error
+
+
+def _is_marked(value: Any) -> bool:
+    return inspect.getattr_static(value, "flowrs_tool", None) is not None  # static: a lazy object must stay asleep
 
 
 def _register(found: Tool) -> None:

@@ -1,13 +1,14 @@
 """A function's signature as a JSON Schema, and the check of a call's arguments against it."""
 
 import inspect
+import json
 from collections.abc import Callable
 from typing import Annotated, Any, get_args, get_type_hints
 
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from flowrs.text import excerpt, to_json
+from flowrs.text import excerpt, from_json, to_json
 from toolbox.call import Call, ToolError
 
 
@@ -17,9 +18,20 @@ class _Untitled(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        """A default that JSON cannot hold, such as infinity, is left unsaid."""
+        described = super().default_schema(schema)
+        try:
+            from_json(json.dumps(described.get("default")))
+        except ValueError:
+            del described["default"]
+        return described
+
 
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("it is a generator, and a tool must return its result")
         hints = get_type_hints(function, include_extras=True)
         fields: dict[str, Any] = {}
         self.call_parameter: str | None = None
@@ -38,6 +50,7 @@ class Signature:
         self._model = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
         self.schema = self._model.model_json_schema(schema_generator=_Untitled)
         del self.schema["title"]
+        from_json(json.dumps(self.schema))
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The function's keywords. Strict, so that what runs is what a person was shown: "5" is not 5."""
@@ -57,3 +70,19 @@ class Signature:
         """What the arguments leave to the function, which a person must also see."""
         left = ((name, each) for name, each in self.schema["properties"].items() if name not in arguments)
         return {name: each["default"] for name, each in left if each.get("default") is not None}
+
+    def with_defaults(self, arguments: dict[str, Any], shown: dict[str, Any]) -> dict[str, Any]:
+        """Pin the defaults that a person was shown, whatever the tool's code says by the time it runs."""
+        current = self.defaults(arguments)
+        return arguments | {
+            name: value
+            for name, value in shown.items()
+            if name not in arguments and (current.get(name) != value or self._is_its_default(arguments, name, value))
+        }
+
+    def _is_its_default(self, arguments: dict[str, Any], name: str, value: Any) -> bool:
+        """JSON does not do every default justice: a secret shows as asterisks."""
+        try:
+            return bool(self.validate(arguments | {name: value})[name] == self.validate(arguments)[name])
+        except ToolError:
+            return False

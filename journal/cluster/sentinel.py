@@ -8,7 +8,7 @@ import uuid
 from multiprocessing import RawValue, Value
 from typing import Any
 
-from django_q.cluster import Sentinel
+from django_q.cluster import Sentinel, get_mp_context
 from django_q.pusher import pusher
 from django_q.worker import worker
 
@@ -36,7 +36,10 @@ class AllOrNothing(Sentinel):  # type: ignore[misc]
         return self.spawn_process(_push, self.task_queue, self.event_out, self.broker)
 
     def spawn_process(self, target: Any, *arguments: Any) -> Any:
-        return super().spawn_process(_member, self.lifeline, target, *arguments)
+        # No daemon, so that a tool may use multiprocessing. The process group is what leaves no orphans.
+        process = get_mp_context().Process(target=_member, args=(self.lifeline, target, *arguments))
+        process.start()
+        return process
 
     def guard(self) -> None:
         _die_with_the_supervisor(self.lifeline)
@@ -68,6 +71,7 @@ def _work(pulse: Any, *arguments: Any) -> None:
     crew.of_this_process().start(beat)
     worker(*arguments)
     crew.of_this_process().drain()
+    os._exit(0)  # without waiting for the threads and processes of tools that are still running
 
 
 def _push(task_queue: Any, stop: Any, broker: Any) -> None:

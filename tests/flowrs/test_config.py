@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from flowrs.config import BadSetting, Config, config, token_digest
+from flowrs.config import BadSetting, Config, config, token_digest, unknown_names
 from tests.support.server import flowrs
 
 BAD = {
@@ -58,3 +58,18 @@ def test_init_keeps_only_the_digest_of_the_persons_token_and_never_overwrites(tm
     for name in (".env", "flowrs-data/journal.db", "flowrs-data/journal.db.key", "flowrs-data/audit.jsonl"):
         assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o600
     assert (flowrs("init", cwd=tmp_path).returncode, (tmp_path / ".env").read_text()) == (1, written)
+
+
+@pytest.mark.parametrize("line", ['FLOWRS_THREADS_BUDGET="5000', "FLOWRS_THREADS_BUDGET: 5000"])
+def test_a_line_of_the_env_file_that_cannot_be_read_stops_the_start(tmp_path, monkeypatch, line):
+    (tmp_path / ".env").write_text(f"FLOWRS_THREAD_MODEL=x\n\n{line}\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(Config.model_config, "env_file", ".env")
+    with pytest.raises(BadSetting, match="FLOWRS_THREADS_BUDGET: line 3"):
+        config.__wrapped__()
+    assert unknown_names() == ["FLOWRS_THREAD_MODEL"]
+
+
+def test_the_audit_file_does_not_follow_the_working_directory(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert Config(audit_log="audit.jsonl").audit_log == tmp_path / "audit.jsonl"

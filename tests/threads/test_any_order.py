@@ -12,7 +12,6 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -49,13 +48,14 @@ WEIGHTS = {"child": 6, "gated": 6, "dropped": 1, "busy": 1, "refused": 0.5}
 
 def machine(rig, agent, person, model):
     class Tree(RuleBasedStateMachine):
-        @initialize(tokens=st.sampled_from([2_000_000, 12_000]))
-        def start(self, tokens):
-            self.dice = random.Random(next(examples))
+        @initialize(tokens=st.sampled_from([2_000_000, 12_000]), seed=st.integers())
+        def start(self, tokens, seed):
+            self.dice = random.Random(seed)
             model.window, self.billed, self.ran = 8000, model.billed, len(runs())
             self.root = agent.start(subscriptions=["bench"], budget={"tokens": tokens})
             self.accepted, self.approved, self.frozen = [], set(), []
             rig.until_a_completion_is_out()
+            self.land(pick=0, count=8)
 
         def tree(self):
             return Task.objects.filter(mission=self.root).order_by("created_at")
@@ -117,10 +117,10 @@ def machine(rig, agent, person, model):
             rig.pass_time(seconds=60)
             rig.run_slices()
 
-        @precondition(lambda self: self.tree().count() > 1)
         @rule(pick=picks)
         def close(self, pick):
-            agent.close(self.pick(pick, self.tree()).id)
+            if self.tree().count() > 1:
+                agent.close(self.pick(pick + 1, self.tree()).id)
 
         @invariant()
         def the_rules_hold(self):
@@ -156,7 +156,7 @@ def machine(rig, agent, person, model):
             seen.update(f"{entry['tool']} result" for thread in threads for entry in entries(thread, "result"))
             agent.close(self.root)
 
-    seen, examples = Counter(), itertools.count()
+    seen = Counter()
     return Tree, seen
 
 

@@ -1,15 +1,17 @@
 import asyncio
 import datetime
+import math
 import sys
-import threading
 from dataclasses import replace
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel
+from django.db import connection
+from pydantic import BaseModel, SecretStr
 
 from flowrs import Call, tool
 from flowrs.config import BadSetting
+from journal.models import Mission
 from tests.support.fake_provider import call
 from tests.support.tools import runs
 from toolbox import calls, operator, registry
@@ -69,7 +71,6 @@ RULES = {
     "returns None": (lambda cents: None, True),
     "returns 0": (lambda cents: 0, True),
     "raises": (fails, True),
-    "hangs": (lambda cents: threading.Event().wait(3), True),
 }
 
 
@@ -78,7 +79,65 @@ def test_only_false_skips_asking(rule, asks):
     @tool(approval=rule)
     def pay(order: str, cents: int): ...
 
-    assert calls.vet(pay.flowrs_tool, {"order": "A", "cents": 5}, CALL).gated is asks
+    vetted = calls.vet(pay.flowrs_tool, arguments := {"order": "A", "cents": 5}, CALL)
+    assert (calls.rule_asks(pay.flowrs_tool, arguments, CALL) if vetted.by_rule else vetted.gated) is asks
+
+
+@pytest.fixture
+def ruled(rig, agent, model):
+    """A call whose rule is about to be consulted, and the list of that rule's answers so far."""
+    answers = []
+
+    @tool(approval=lambda cents: answers.append(connection.in_atomic_block) or cents > 100)
+    def pay(cents: int):
+        return "Paid."
+
+    registry.tools["pay"] = pay.flowrs_tool
+
+    def start(cents, **fields):
+        model.script(call("pay", {"cents": cents}))
+        agent.start(**fields)
+        rig.settle(holding=lambda work: work.func.__name__ == "consult")
+        return answers
+
+    return start
+
+
+def test_a_rule_runs_outside_the_slice_and_decides_who_is_asked(rig, person, model, ruled):
+    assert ruled(500) == ruled(5) == []
+    rig.settle()
+    assert (person.item()["arguments"], model.requests[-1].last.text) == ({"cents": 500}, "Paid.")
+    assert ruled(5) == [False, False]
+
+
+def test_a_rule_that_is_cut_off_has_not_said_false(rig, person, ruled):
+    ruled(5)
+    rig.crash()
+    rig.settle()
+    assert person.item()["arguments"] == {"cents": 5}
+
+
+def test_a_ruling_does_not_outlast_a_wait_for_the_budget(rig, person, ruled):
+    answers = ruled(5)
+    Mission.objects.update(budget_tokens=1)
+    rig.settle()
+    person.approve()
+    rig.settle()
+    assert len(answers) == 2
+
+
+def test_defaults_that_json_cannot_hold_stay_the_functions_own(rig, agent, person, model):
+    @tool(approval=True)
+    def search(key: SecretStr = SecretStr("real"), below: float = math.inf):  # noqa: B008
+        return f"{key.get_secret_value()} {below}"
+
+    registry.tools["search"] = search.flowrs_tool
+    model.script(call("search", {}))
+    agent.start()
+    rig.settle()
+    person.approve()
+    rig.settle()
+    assert model.requests[1].last.text == "real inf"
 
 
 def test_exits_deadlines_and_huge_results_are_results():
@@ -133,6 +192,8 @@ MODULES = {
     "a built-in": ("@tool\ndef graph_read(): ...", "graph_read is reserved"),
     "a remote name": ("@tool\ndef git__log(): ...", "git__log is reserved"),
     "star arguments": ("@tool\ndef f(*names): ...", r"the tool f: its parameter \*names"),
+    "a generator": ("@tool\ndef f(): yield", "generator"),
+    "under a decorator": ("import functools\n@functools.cache\n@tool\ndef f(): ...", "put @tool above"),
     "no tools": ("def f(): ...", "no function marked"),
     "a syntax error": ("def f(", "SyntaxError"),
     "defined twice": ("@tool\ndef f(): ...\n@tool(approval=True)\ndef f(): ...", "two tools are named f"),

@@ -5,8 +5,8 @@ from dataclasses import replace
 from flowrs.text import to_json
 from threads.machine import limits, own_tools
 from threads.machine.change import Change
-from threads.machine.effects import FileItem, Send
-from threads.machine.inputs import CutOff, Decision, Dispatch, Result, Verdict
+from threads.machine.effects import Consult, FileItem, Send
+from threads.machine.inputs import CutOff, Decision, Dispatch, Result, Ruled, Verdict
 from threads.machine.state import Approval, OpenCall, State
 from threads.machine.transitions import Stage
 
@@ -23,11 +23,14 @@ def dispatch(change: Change, input: Dispatch) -> None:
         change.finish(call, "answered at once", f"Error: {fault}")
     elif call.tool in own_tools.TOOLS:
         own_tools.run(change, call)
-    elif verdict.gated and not call.approval:
+    elif verdict.by_rule and call.ruling is None and not call.approval:
+        change.effects.append(Consult(change.move(call, "its gate is a rule")))
+    elif verdict.gated and not call.approval and not (verdict.by_rule and call.ruling is False):
         asking = change.move(call, "needs a person", item=state.mint(call.key, prefix="rv"))
         change.effects.append(FileItem("approval", asking, verdict.shown))
     else:
-        change.effects.append(Send(change.move(call, "sent", sends=call.sends + 1, repeatable=verdict.repeatable)))
+        sent = change.move(call, "sent", sends=call.sends + 1, repeatable=verdict.repeatable, ruling=None)
+        change.effects.append(Send(sent))
 
 
 def _fault(state: State, call: OpenCall, verdict: Verdict) -> str | None:
@@ -43,7 +46,18 @@ def result(change: Change, input: Result) -> None:
         change.finish(call, "result", input.text, by="tool")
 
 
+def ruled(change: Change, input: Ruled) -> None:
+    if call := change.state.call(Stage.CONSULTING, rule_key=input.key):
+        change.move(call, "ruled or cut off", ruling=input.asks)
+
+
+def forget_rulings(change: Change) -> None:
+    """A call that must wait is ruled on again when it can go, since the rule may have changed."""
+    change.set(calls=tuple(replace(call, ruling=None) for call in change.state.calls))
+
+
 def cut_off(change: Change, input: CutOff) -> None:
+    ruled(change, Ruled(input.key, asks=True))
     if not (call := change.state.call(Stage.SENT, key=input.key)):
         return
     if input.reason == "deadline":

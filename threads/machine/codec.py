@@ -20,6 +20,7 @@ _KINDS: dict[str, Any] = {
     "failed": inputs.Failed,
     "probed": inputs.Probed,
     "result": inputs.Result,
+    "ruled": inputs.Ruled,
     "cut_off": inputs.CutOff,
     "timer": inputs.Timer,
     "decision": inputs.Decision,

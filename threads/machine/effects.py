@@ -1,4 +1,4 @@
-"""What a thread asks of its host. `Ask` and `Send` leave the process, so they wait for the commit."""
+"""What a thread asks of its host. `Ask`, `Send` and `Consult` leave the slice, so they wait for the commit."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -24,6 +24,13 @@ class Charge:
 
 @dataclass(frozen=True, slots=True)
 class Send:
+    call: OpenCall
+
+
+@dataclass(frozen=True, slots=True)
+class Consult:
+    """Ask the operator's rule about a call. That is their code and may wait, so it runs outside the slice."""
+
     call: OpenCall
 
 
@@ -70,4 +77,4 @@ class CloseChild:
     thread: str
 
 
-Effect = Ask | Charge | Send | FileItem | Halt | SetTimer | CancelTimer | Spawn | Tell | CloseChild
+Effect = Ask | Charge | Send | Consult | FileItem | Halt | SetTimer | CancelTimer | Spawn | Tell | CloseChild

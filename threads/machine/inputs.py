@@ -57,6 +57,12 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
+class Ruled:
+    key: str
+    asks: bool
+
+
+@dataclass(frozen=True, slots=True)
 class CutOff:
     """Whatever was out under this key will never answer."""
 
@@ -81,7 +87,7 @@ class Decision:
     result: str | None = None  # when deciding was itself the act, as with a patch
 
 
-Queued = Words | Event | Report | Replied | Failed | Probed | Result | CutOff | Timer | Decision
+Queued = Words | Event | Report | Replied | Failed | Probed | Result | Ruled | CutOff | Timer | Decision
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +107,7 @@ class Verdict:
     gated: bool = False
     repeatable: bool = False
     shown: Any = None  # what a person needs in order to decide
+    by_rule: bool = False  # gated unless the operator's rule says otherwise
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,7 @@ class OpenCall:
     late: bool = False  # the model has been told that it is still running
     item: str | None = None
     approval: Approval | None = None
+    ruling: bool | None = None  # whether its rule wants a person; good for the next dispatch only
     sends: int = 0
     repeatable: bool = False  # as the tool was when last sent
 
@@ -50,6 +51,10 @@ class OpenCall:
     def key(self) -> str:
         """Names the latest send, so that the result of an earlier one is not taken for it."""
         return f"{self.id}-{self.sends}"
+
+    @property
+    def rule_key(self) -> str:
+        return f"{self.key}-rule"
 
     @property
     def signature(self) -> str:

@@ -82,6 +82,8 @@ def _rest(change: Change, rest: i.Rest) -> None:
     state = change.state
     if rest.blocked != state.blocked:
         change.set(blocked=rest.blocked)
+    if rest.blocked == "budget":
+        calls.forget_rulings(change)
     if rest.blocked == "budget" and not rest.halted:
         change.effects.append(Halt("budget", "The budget is spent."))
     elif state.trouble and not rest.halted:
@@ -102,6 +104,7 @@ _HANDLERS: dict[type, Callable[[Change, Any], None]] = {
     i.Failed: completions.failed,
     i.Probed: completions.probed,
     i.Result: calls.result,
+    i.Ruled: calls.ruled,
     i.CutOff: _cut_off,
     i.Timer: _timer,
     i.Decision: _decision,

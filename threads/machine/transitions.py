@@ -9,6 +9,7 @@ from enum import StrEnum
 
 class Stage(StrEnum):
     READY = "ready"  # on record, and not yet out
+    CONSULTING = "consulting"  # the operator's rule is being asked whether it needs a person
     ASKING = "asking"  # waits for a person
     SENT = "sent"
     SLEEPING = "sleeping"
@@ -29,6 +30,8 @@ CALL: dict[tuple[Stage, str], Stage] = {
     (Stage.READY, "sent"): Stage.SENT,
     (Stage.READY, "sleeps"): Stage.SLEEPING,
     (Stage.READY, "repeats too often"): Stage.STUCK,
+    (Stage.READY, "its gate is a rule"): Stage.CONSULTING,
+    (Stage.CONSULTING, "ruled or cut off"): Stage.READY,
     (Stage.ASKING, "a person approves"): Stage.READY,
     (Stage.ASKING, "a person settles it"): Stage.DONE,
     (Stage.ASKING, "stale or expired"): Stage.DONE,

@@ -7,7 +7,7 @@ from django.contrib.auth import get_user_model
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
 
-from flowrs.config import config
+from flowrs.config import config, unknown_names
 from flowrs.migrating import migrate
 from flowrs.supervisor import Supervisor
 
@@ -52,9 +52,9 @@ class Command(BaseCommand):
 
 
 def _advice() -> list[str]:
-    given, advice = config(), []
+    given, advice = config(), [f"{name} is no setting of flowRS, and is ignored." for name in unknown_names()]
     if not given.journal:
-        return ["FLOWRS_JOURNAL is not set, so every route refuses. Run: flowrs init"]
+        return [*advice, "FLOWRS_JOURNAL is not set, so every route refuses. Run: flowrs init"]
     if not given.agent_token:
         advice.append("FLOWRS_AGENT_TOKEN is not set, so the API refuses every request.")
     if not (given.threads_endpoint or given.anthropic_api_key or given.simulated):
