@@ -24,6 +24,7 @@ INSTALLED_APPS = [
     "lab",
     "threads",
     "toolbox",
+    "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

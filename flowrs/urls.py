@@ -1,3 +1,4 @@
+from django.contrib import admin
 from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 from django.views.generic import RedirectView
@@ -14,6 +15,7 @@ register_converter(Id, "id")
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="inbox")),
+    path("admin/", admin.site.urls),
     path("api/schema", SchemaView.as_view()),
     *(path("", include(f"{app}.urls")) for app in ("journal", "review", "lab", "threads")),
 ]
