@@ -1,5 +1,6 @@
 """The operator's settings, from the environment and then `.env`. One that cannot be read stops the start."""
 
+import base64
 import hashlib
 import os
 import re
@@ -17,6 +18,7 @@ from flowrs.text import from_json
 
 MAX_AMOUNT = 10**15  # of tokens or usd_micros: sums of them stay exact in JSON and in 64 bits
 SIMULATED = "simulated"  # as FLOWRS_THREADS_MODEL, with no endpoint: the built-in stand-in for a model
+MAKE_A_SECRET = "This makes one: echo whsec_$(openssl rand -base64 32)"
 
 
 class BadSetting(Exception):
@@ -44,6 +46,13 @@ def _header_safe(value: str) -> str:
     return value
 
 
+def _webhook_secret(value: str) -> str:
+    shape = re.fullmatch(r"whsec_([A-Za-z0-9+/]+)={0,2}", value)
+    if not shape or len(shape[1]) % 4 == 1 or len(base64.b64decode(shape[1] + "==")) < 16:
+        raise ValueError(f"must be whsec_ and then 16 or more bytes in base64. {MAKE_A_SECRET}")
+    return value
+
+
 def token_digest(token: str) -> str:
     return "sha256:" + hashlib.sha256(token.encode()).hexdigest()
 
@@ -56,6 +65,7 @@ Token = Annotated[Key, Field(min_length=16)]
 Amount = Annotated[int, Field(gt=0, le=MAX_AMOUNT)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Dollars = Annotated[Decimal, Field(ge=0, le=100_000)]
+WebhookEvent = Literal["review.requested", "review.settled", "thread.idle", "thread.closed"]
 
 
 class Config(BaseSettings):
@@ -97,6 +107,13 @@ class Config(BaseSettings):
     threads_agent_max_budget: Amount = 2_000_000
     threads_agent_daily_budget: Amount = 50_000_000
 
+    webhook_url: str | None = Field(None, repr=False)  # the outbox's own parser checks it, as the apps load
+    webhook_secret: Annotated[str, AfterValidator(_webhook_secret)] | None = Field(None, repr=False)
+    webhook_events: Annotated[tuple[WebhookEvent, ...], NoDecode, BeforeValidator(_split)] = ()
+
+    rap_attempts: int = Field(8, ge=1, le=1000)
+    rap_keep_failed_s: float = Field(0, ge=0, le=30 * 86_400)
+
     @field_validator("person_token")
     @classmethod
     def _digest(cls, value: str | None) -> str | None:
@@ -134,6 +151,8 @@ class Config(BaseSettings):
             raise ValueError("FLOWRS_PERSON_TOKEN: must differ from FLOWRS_AGENT_TOKEN, or an agent could approve")
         if self.threads_endpoint and not self.threads_model:
             raise ValueError("FLOWRS_THREADS_MODEL: must name a model when FLOWRS_THREADS_ENDPOINT is set")
+        if self.webhook_url and not self.webhook_secret:
+            raise ValueError(f"FLOWRS_WEBHOOK_SECRET: must be set when FLOWRS_WEBHOOK_URL is. {MAKE_A_SECRET}")
         if self.on_postgres and not self.secret_key:
             raise ValueError("FLOWRS_SECRET_KEY: must be set, alike on every host, when the journal is PostgreSQL")
         return self

@@ -12,6 +12,7 @@ from flowrs.crash_points import Point, reach
 from flowrs.refusals import require_person
 from journal import actions, registry, store
 from journal.models import KEPT_STILL, Input, Mission, Task
+from journal.outbox.models import Lane
 
 TASKS_AT_ONCE = 20
 ROWS_AT_ONCE = 500
@@ -28,12 +29,13 @@ def erase_tree(task: str, *, actor: Actor) -> None:
         _condemn(mission, "The tree was deleted.", actor)
     while _erase(_due(mission=mission), actor):
         pass
-    _forget_old_pages()
+    forget_old_pages()
 
 
 def expire_still_trees() -> None:
     out_of_reach = Task.objects.live().in_a_newer_format().filter(mission=OuterRef("id"))
-    still = Mission.objects.filter(~Exists(out_of_reach), moved_at__lt=clock.now() - KEPT_STILL)
+    lane = Lane.objects.filter(task=OuterRef("id"))  # it must outlast the task that feeds it, so it has its own chore
+    still = Mission.objects.filter(~Exists(out_of_reach), ~Exists(lane), moved_at__lt=clock.now() - KEPT_STILL)
     for mission in list(still.values_list("id", flat=True)[:TASKS_AT_ONCE]):
         with transaction.atomic():
             store.lock_trees(mission)
@@ -49,7 +51,7 @@ def erase_what_is_due() -> None:
     while time.monotonic() < stop and _erase(_due(), SYSTEM):
         erased = True
     if erased:
-        _forget_old_pages()
+        forget_old_pages()
 
 
 def _due(**having: str) -> list[str]:
@@ -90,7 +92,7 @@ def _erase_a_batch(task: str) -> bool:
     return True
 
 
-def _forget_old_pages() -> None:
+def forget_old_pages() -> None:
     """SQLite's write-ahead log still holds the erased bytes. Emptying it stops all writers, so it waits little."""
     if connection.vendor == "sqlite":
         ((patience,),) = sql.rows("PRAGMA busy_timeout")

@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from flowrs import build, clock
 from flowrs.fields import VerbatimJSON
+from journal.outbox import models as _outbox  # noqa: F401  Django looks for an app's models only here
 from journal.registry import kinds
 
 KEPT_AFTER_END = timedelta(days=1)

@@ -66,8 +66,9 @@ def lock_trees(*tasks: str) -> None:
     """Whatever changes a task locks its mission first. One lock for a tree, taken in one order, cannot deadlock."""
     if sql.on_postgres():
         sql.rows(
-            "SELECT 1 FROM journal_mission WHERE id IN "
-            f"(SELECT mission_id FROM journal_task WHERE id IN ({sql.marks(len(tasks))})) ORDER BY id FOR UPDATE",
+            "SELECT 1 FROM journal_mission WHERE id IN (SELECT COALESCE(l.guard, t.mission_id) FROM journal_task t "
+            f"LEFT JOIN journal_lane l ON l.task_id = t.id WHERE t.id IN ({sql.marks(len(tasks))})) "
+            "ORDER BY id FOR UPDATE",
             *tasks,
         )
 

@@ -6,9 +6,12 @@ class ReviewConfig(AppConfig):
 
     def ready(self) -> None:
         from journal import registry
-        from review import deciding, items, stops, upgrades
+        from journal.outbox.channels import channels
+        from review import deciding, items, stops, upgrades, webhook
         from review.kinds import Question, kinds
 
+        webhook.check_url()
+        channels[webhook.CHANNEL] = webhook.Notices()
         kinds.update(question=Question(), budget=stops.Budget(), trouble=stops.Stop(), upgrade=upgrades.Upgrade())
         registry.chores += [deciding.finish_interrupted, upgrades.keep_item_current]
         registry.when_parked.append(stops.report_parked)

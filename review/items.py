@@ -9,6 +9,7 @@ from flowrs import clock, doorbell, ids
 from flowrs.actors import SYSTEM
 from journal import queue
 from journal.models import Mission, Task
+from review import webhook
 from review.models import Item
 
 INBOX = "review"  # the subject of the bell that says the inbox has changed
@@ -16,6 +17,7 @@ INBOX = "review"  # the subject of the bell that says the inbox has changed
 
 def file(kind: str, slot: str, *, id: str | None = None, **fields: Any) -> Item:
     item = Item.objects.create(id=id or ids.new("rv"), kind=kind, slot=slot, **fields)
+    webhook.requested(item)
     doorbell.ring("change", INBOX)
     return item
 
@@ -23,6 +25,7 @@ def file(kind: str, slot: str, *, id: str | None = None, **fields: Any) -> Item:
 def settle(item: Item, state: Item.State) -> None:
     item.state, item.settled_at = state, clock.now()
     item.save()
+    webhook.settled(item)
     if item.task and Mission.objects.filter(id=item.task.mission_id, halted_by=item.id).update(halted_by=""):
         queue.wake(Task.objects.filter(mission=item.task.mission_id))
     doorbell.ring("change", INBOX)

@@ -15,7 +15,7 @@ from journal.erasure import ROWS_AT_ONCE
 from journal.models import Task
 from journal.slice import Slice
 from review import items, stops
-from threads import store
+from threads import notices, store
 from threads.machine import codec, waits
 from threads.machine import effects as e
 from threads.machine.budget import Cost
@@ -75,6 +75,7 @@ class _Host:
             self._carry_out(effect)
         waiting_on = waits.waiting_on(state, self.task.halted_by)
         self.slice.save(waits.status(state), codec.dump_state(state), phase=state.blocked or "", waits=waiting_on)
+        notices.tell_of(self.task, waits.status(state))
 
     def _carry_out(self, effect: e.Effect) -> None:
         slice, task = self.slice, self.task

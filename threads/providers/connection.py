@@ -3,15 +3,13 @@
 import base64
 import json
 import re
-import socket
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager
 from urllib.parse import unquote, urlsplit
 
 import httpx
+
+from flowrs.deadline import Deadline
 
 CONNECT_TIMEOUT_S = 20.0
 MAX_ANSWER_BYTES = 64 * 2**20  # a stream spends some 300 bytes on each token
@@ -56,7 +54,7 @@ class Server:
 
         Nothing is pooled: a kept connection that has gone stale looks like a request that was lost after it left.
         """
-        deadline = _Deadline(timeout_s)
+        deadline = Deadline(timeout_s)
         timeout = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
         try:
             with (
@@ -67,48 +65,18 @@ class Server:
             ):
                 yield response, _chunks(response, deadline)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise deadline.broken(error) from None
+            raise _broken(deadline, error) from None
         finally:
             deadline.cancel()
 
 
-class _Deadline:
-    """httpx times each read alone, so a server that drips never times out. This shuts the socket under it."""
-
-    def __init__(self, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
-        self._ends = time.monotonic() + timeout_s
-        self._socket: socket.socket
-        self._timer: threading.Timer | None = None  # set as the request's first byte is about to leave
-
-    @property
-    def passed(self) -> bool:
-        return time.monotonic() >= self._ends
-
-    def trace(self, event: str, info: dict[str, Any]) -> None:
-        if event in ("connection.connect_tcp.complete", "connection.start_tls.complete"):
-            self._socket = info["return_value"].get_extra_info("socket")
-        elif event == "http11.send_request_headers.started":
-            self._timer = threading.Timer(self._ends - time.monotonic(), self._shut)
-            self._timer.daemon = True
-            self._timer.start()
-
-    def cancel(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-
-    def broken(self, error: Exception | None = None) -> Broken:
-        if self._timer and self.passed:
-            return Broken(f"it took longer than {self._timeout_s:g} s", sent=True)
-        return Broken(str(error) or type(error).__name__, sent=self._timer is not None)
-
-    def _shut(self) -> None:
-        with suppress(OSError):  # it has just closed
-            # SSLSocket's own shutdown would take the TLS state from under the thread that is reading.
-            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+def _broken(deadline: Deadline, error: Exception | None = None) -> Broken:
+    if deadline.sent and deadline.passed:
+        return Broken(f"it took longer than {deadline.timeout_s:g} s", sent=True)
+    return Broken(str(error) or type(error).__name__, sent=deadline.sent)
 
 
-def _chunks(response: httpx.Response, deadline: _Deadline) -> Iterator[bytes]:
+def _chunks(response: httpx.Response, deadline: Deadline) -> Iterator[bytes]:
     size = 0
     try:
         for chunk in response.iter_raw():
@@ -118,6 +86,6 @@ def _chunks(response: httpx.Response, deadline: _Deadline) -> Iterator[bytes]:
             if deadline.passed:
                 break
     except httpx.HTTPError as error:
-        raise deadline.broken(error) from None
+        raise _broken(deadline, error) from None
     if deadline.passed:
-        raise deadline.broken()
+        raise _broken(deadline)

@@ -1,0 +1,134 @@
+"""The deliveries list, and the page that says whether one arrived and what happens next."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.apps import apps
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
+from django.views.decorators.http import require_POST
+
+from flowrs import actors
+from flowrs.actors import Actor
+from flowrs.admin import ReadOnlyAdmin
+from flowrs.refusals import Refusal
+from journal.outbox import actions, story
+from journal.outbox.channels import channels
+from journal.outbox.models import Delivery
+
+LIST = "admin:journal_delivery_changelist"
+PAGE = "admin:journal_delivery_change"
+
+
+class ByChannel(admin.SimpleListFilter):
+    """Its choices come from the registry, where Django's own filter would read every lane."""
+
+    title = parameter_name = "channel"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(name, name) for name in sorted(channels)]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Delivery]) -> QuerySet[Delivery]:
+        return queryset.filter(lane__channel=self.value()) if self.value() else queryset
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(ReadOnlyAdmin):
+    list_display = ["id", "shown_state", "label", "origin", "about", "tries", "last_result", "created_at"]
+    list_filter = ["state", ByChannel, "error", "created_at"]
+    search_fields = ["id__exact", "lane__task__id__exact", "lane__about__exact", "origin", "label"]
+    search_help_text = "The id of a delivery, lane, task or review item, or part of an origin or label."
+    ordering = ["-created_at"]
+    actions = None
+
+    class Media:
+        css = {"all": ["journal/deliveries.css"]}
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
+        """What may hold content or a secret is not even read."""
+        return Delivery.objects.select_related("lane").defer("body", "url", "lane__url")
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Django lets a query string filter on any column, which would spell out a URL one letter at a time."""
+        return lookup.partition("__")[0] in ("state", "channel", "error", "created_at")
+
+    @admin.display(description="state", ordering="state")
+    def shown_state(self, delivery: Delivery) -> str:
+        return format_html('<span class="delivery-state {}">{}</span>', delivery.state, delivery.get_state_display())
+
+    @admin.display(description="about")
+    def about(self, delivery: Delivery) -> str:
+        return format_html('<a href="{}?q={about}">{about}</a>', reverse(LIST), about=delivery.lane.about)
+
+    @admin.display(description="last result")
+    def last_result(self, delivery: Delivery) -> str:
+        return str(delivery.status or delivery.error.replace("_", " "))
+
+    def get_urls(self) -> list[URLPattern]:
+        views = {"test/": self.send_test, "<id:id>/retry/": self.retry_now, "<id:id>/resend/": self.resend}
+        ours = [
+            path(route, self.admin_site.admin_view(require_POST(view)), name=f"journal_delivery_{view.__name__}")
+            for route, view in views.items()
+        ]
+        return ours + super().get_urls()
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        return super().changelist_view(request, {"title": "Deliveries", "may_act": actors.of_user(request.user)})
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        delivery = get_object_or_404(self.get_queryset(request), id=object_id)
+        context = {
+            **self.admin_site.each_context(request),
+            "title": f"{delivery.label} to {delivery.origin}",
+            "opts": self.opts,
+            "media": self.media,
+            "delivery": delivery,
+            "attempts": delivery.attempts.order_by("-id"),
+            "arrival": story.arrival(delivery),
+            "next": story.what_is_next(delivery),
+            "about_url": self._page_of(request, delivery.lane.about),
+            "lane_url": self._page_of(request, delivery.lane_id),
+            "may_act": actors.of_user(request.user),
+        }
+        return TemplateResponse(request, "admin/journal/delivery/delivery.html", context)
+
+    def retry_now(self, request: HttpRequest, id: str) -> HttpResponse:
+        self._act(request, lambda actor: actions.retry_now(id, actor=actor), "It is being tried again.")
+        return redirect(PAGE, id)
+
+    def resend(self, request: HttpRequest, id: str) -> HttpResponse:
+        self._act(request, lambda actor: actions.resend(id, actor=actor), "It is being sent again, with the same id.")
+        return redirect(PAGE, id)
+
+    def send_test(self, request: HttpRequest) -> HttpResponse:
+        delivery = self._act(request, lambda actor: actions.send_test(actor=actor), "A test notice is queued.")
+        return redirect(PAGE, delivery.id) if delivery else redirect(LIST)
+
+    def _act(self, request: HttpRequest, act: Callable[[Actor], Delivery | None], done: str) -> Delivery | None:
+        if not (actor := actors.of_user(request.user)) or not self.has_view_permission(request):
+            raise PermissionDenied
+        try:
+            result = act(actor)
+        except Refusal as refusal:
+            messages.error(request, refusal.detail)
+            return None
+        messages.success(request, done)
+        return result
+
+    def _page_of(self, request: HttpRequest, id: str) -> str | None:
+        """The admin page of the task or item with this id, if the user may see it."""
+        for name in ("journal.Task", "review.Item"):
+            model = apps.get_model(name)
+            if not self.admin_site.is_registered(model) or not model._default_manager.filter(pk=id).exists():
+                continue
+            if self.admin_site.get_model_admin(model).has_view_permission(request):
+                return reverse(f"admin:{name.replace('.', '_').lower()}_change", args=[id])
+        return None

@@ -1,0 +1,88 @@
+"""One attempt on the network: one lookup, one POST to an address that it gave, and only the status read."""
+
+import ssl
+import time
+from contextlib import closing
+from functools import cache
+from typing import NamedTuple
+
+import httpx
+
+from flowrs.deadline import Deadline
+from journal.outbox import resolving
+from journal.outbox.addresses import Address
+from journal.outbox.channels import Channel
+from journal.outbox.models import Error
+from journal.outbox.urls import Target, bracketed
+
+DEADLINE_S = 20.0
+CONNECT_S = 5.0
+HEADERS = {"Content-Type": "application/json", "User-Agent": "flowRS", "Connection": "close"}
+
+
+class Outcome(NamedTuple):
+    error: str = ""
+    status: int | None = None
+    duration_ms: int | None = None
+
+
+def post(target: Target, channel: Channel, body: bytes, headers: dict[str, str]) -> Outcome:
+    began = time.monotonic()
+    deadline = Deadline(DEADLINE_S)
+    try:
+        outcome = _post(target, channel, body, HEADERS | headers, deadline)
+    finally:
+        deadline.cancel()
+    return outcome._replace(duration_ms=round((time.monotonic() - began) * 1000))
+
+
+def _post(target: Target, channel: Channel, body: bytes, headers: dict[str, str], deadline: Deadline) -> Outcome:
+    if not (found := resolving.resolve(target)):
+        return Outcome(Error.DNS)
+    if resolving.forbidden(target, channel, found):
+        return Outcome(Error.ADDRESS)
+    for address in found:  # a name often has an IPv6 address on which nothing listens
+        if (left_s := deadline.left_s) <= 0:
+            return Outcome(Error.TIMEOUT)
+        try:
+            status = _exchange(target, address, body, headers, deadline, left_s)
+            return Outcome("" if 200 <= status < 300 else Error.STATUS, status)
+        except httpx.TransportError as error:
+            if (failure := _class_of(error, deadline)) != Error.CONNECT:
+                return Outcome(failure)
+    return Outcome(Error.CONNECT)
+
+
+def _exchange(
+    target: Target, address: Address, body: bytes, headers: dict[str, str], deadline: Deadline, left_s: float
+) -> int:
+    """A bare transport knows no redirects, proxies or cookies, and logs no URL, as a client would."""
+    timeout = httpx.Timeout(left_s, connect=min(CONNECT_S, left_s / 2))  # TCP and TLS may each take `connect`
+    request = httpx.Request(
+        "POST",
+        f"{target.scheme}://{bracketed(str(address))}:{target.port}",
+        content=body,
+        headers=headers | {"Host": target.host_header},
+        extensions={
+            "target": target.path.encode(),
+            "sni_hostname": target.host.removesuffix("."),
+            "timeout": timeout.as_dict(),
+            "trace": deadline.trace,
+        },
+    )
+    with httpx.HTTPTransport(verify=trust()) as transport, closing(transport.handle_request(request)) as response:
+        return response.status_code
+
+
+@cache
+def trust() -> ssl.SSLContext:
+    return httpx.create_ssl_context()  # loading the roots takes most of 0.1 s
+
+
+def _class_of(error: httpx.TransportError, deadline: Deadline) -> Error:
+    if deadline.sent:
+        return Error.TIMEOUT if deadline.passed or isinstance(error, httpx.TimeoutException) else Error.BROKEN
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLError):
+        cause = cause.__cause__ or cause.__context__
+    return Error.TLS if cause else Error.CONNECT
