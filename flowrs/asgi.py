@@ -1,10 +1,11 @@
 import os
 
 import django
+from channels.routing import ProtocolTypeRouter
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "flowrs.settings")
 django.setup()
 
-from flowrs.web.handler import PooledHandler  # noqa: E402
+from flowrs.web import handler, live  # noqa: E402
 
-application = PooledHandler()
+application = ProtocolTypeRouter({"http": handler.PooledHandler(), "websocket": live.application})

@@ -1,7 +1,6 @@
 from django.contrib import admin
 from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
-from django.views.generic import RedirectView
 
 from flowrs import ids
 from flowrs.api.views import SchemaView
@@ -14,7 +13,6 @@ class Id(StringConverter):
 register_converter(Id, "id")
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="inbox")),
     path("admin/", admin.site.urls),
     path("api/schema", SchemaView.as_view()),
     *(path("", include(f"{app}.urls")) for app in ("journal", "review", "lab", "threads")),

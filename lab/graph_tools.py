@@ -6,13 +6,13 @@ from pydantic import Field
 
 from flowrs.actors import Actor
 from flowrs.text import to_json
-from lab import graphs
+from lab import graphs, pictures
 from lab.graph import proposal
 from lab.graph.check import problems
 from lab.graph.kinds import reference
 from lab.graph.patch import changes, merge
 from lab.graph.run import RunRefused, run
-from lab.graph.summary import for_model, summarize
+from lab.graph.summary import summarize
 from lab.models import Graph, Version
 from toolbox.call import Call, ToolError
 from toolbox.definition import Tool
@@ -55,7 +55,7 @@ class PatchProposal:
     def prepare(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
         graph = _graph(call)
         _refuse(proposal.faults(graph.document, arguments["patch"]))
-        differences = changes(for_model(graph.document), for_model(merge(graph.document, arguments["patch"])))
+        differences = changes(graph.document, merge(graph.document, arguments["patch"]))
         listed = [{"path": list(each.path), "before": each.before, "after": each.after} for each in differences]
         return {"graph": graph.id, "name": str(graph), "version": graph.version, "changes": listed}
 
@@ -66,6 +66,14 @@ class PatchProposal:
     def is_stale(self, shown: dict[str, Any]) -> bool:
         current = Graph.objects.filter(id=shown["graph"]).values_list("version", flat=True).first()
         return proposal.is_stale(shown["version"], current)
+
+    def heading(self, shown: dict[str, Any]) -> str:
+        return f"Change {shown['name']}"
+
+    def evidence(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        base = Version.objects.filter(graph=shown["graph"], number=shown["version"]).first()
+        drawn = pictures.of(base.document, merge(base.document, arguments["patch"])) if base else {"deleted": True}
+        return {"template": "lab/proposal.html", **drawn}
 
     def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
         graph = graphs.get(shown["graph"], locked=True)

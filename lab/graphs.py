@@ -13,6 +13,7 @@ from flowrs.text import digest
 from lab.graph.check import problems
 from lab.graph.summary import for_model
 from lab.models import Graph, Version
+from review.items import INBOX
 
 users: list[Callable[[str], bool]] = []  # each says whether its package has live work on a graph
 
@@ -53,6 +54,7 @@ def add_version(graph: Graph, document: Any, *, actor: Actor, item: str = "") ->
     graph.save()
     Version.objects.create(graph=graph, number=graph.version, document=document, by=actor.name, item=item)
     doorbell.ring("change", graph.id)
+    doorbell.ring("change", INBOX)  # its other proposals are now stale
 
 
 def delete(id: str, version: int | None, *, actor: Actor) -> None:

@@ -39,6 +39,14 @@ class Kind:
     def is_stale(self, item: Item) -> bool:
         return False
 
+    def heading(self, item: Item) -> str | None:
+        """What to call the item, where there is something better than its tool's name."""
+        return None
+
+    def evidence(self, item: Item) -> dict[str, Any]:
+        """What the item's card needs beside the item, with `template` if it is not the kind's own."""
+        return {}
+
 
 class Question(Kind):
     decisions = ("answer", "reject")

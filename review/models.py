@@ -58,6 +58,7 @@ class Item(models.Model):
         constraints = [models.UniqueConstraint(fields=["slot"], condition=Q(state="open"), name="one_open_item_a_slot")]
         indexes = [
             models.Index(fields=["state", "created_at"], name="item_newest"),
+            models.Index(fields=["settled_at"], name="item_last_settled"),
             models.Index(fields=["state", "audit_seq"], name="item_being_decided"),
         ]
 
@@ -89,3 +90,17 @@ class SignInLink(models.Model):
 
     def __str__(self) -> str:
         return f"link for {self.user}"
+
+
+class SignInAttempt(models.Model):
+    """A recent try at a password, unless it was right."""
+
+    name = models.CharField(max_length=64)  # a digest
+    address = models.CharField(max_length=64)
+    at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"from {self.address}"

@@ -73,6 +73,16 @@ class Budget(Stop):
         return super().act(item, decision, actor)
 
 
+def enough_to_go_on(item: Item) -> dict[str, int | None]:
+    """The default raise, or where one completion has overshot even that, the same again on top of what is spent."""
+    mission = _mission(item)
+    totals = _raised(mission, Decision("approve"))
+    for meter, total in totals.items():
+        if total and total <= (spent := mission.spent[meter] or 0):
+            totals[meter] = total - (mission.budget[meter] or 0) + spent
+    return totals
+
+
 def _mission(item: Item) -> Mission:
     assert item.task
     return item.task.mission

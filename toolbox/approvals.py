@@ -9,6 +9,7 @@ from review.kinds import Decision, Kind, tell
 from review.models import Item
 from toolbox import registry
 from toolbox.call import ToolError
+from toolbox.definition import Proposal
 
 
 class Approval(Kind):
@@ -44,5 +45,15 @@ class Approval(Kind):
         return state
 
     def is_stale(self, item: Item) -> bool:
-        tool = registry.tools.get(item.tool)
-        return bool(tool and tool.proposal and tool.proposal.is_stale(item.shown))
+        return bool((proposal := _proposal(item)) and proposal.is_stale(item.shown))
+
+    def heading(self, item: Item) -> str | None:
+        return proposal.heading(item.shown) if (proposal := _proposal(item)) else None
+
+    def evidence(self, item: Item) -> dict[str, Any]:
+        return proposal.evidence(item.shown, item.arguments) if (proposal := _proposal(item)) else {}
+
+
+def _proposal(item: Item) -> Proposal | None:
+    tool = registry.tools.get(item.tool)
+    return tool.proposal if tool and item.shown else None

@@ -19,6 +19,11 @@ class Proposal(Protocol):
 
     def is_stale(self, shown: dict[str, Any]) -> bool: ...
 
+    def heading(self, shown: dict[str, Any]) -> str: ...
+
+    def evidence(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        """The `template` for the item's card, and what it needs."""
+
     def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
         """The call's result. Raises ToolError when the proposal has gone stale."""
 

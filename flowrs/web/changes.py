@@ -7,11 +7,15 @@ import time
 from collections import defaultdict
 from contextlib import closing, suppress
 
+from channels.layers import get_channel_layer
 from django.db import Error
 
 from flowrs import doorbell
 
 POLL_S = 3  # behind a bell that was lost
+COALESCE_S = 0.2
+PAGES = "pages"  # the Channels group of every open page
+EVERYTHING = "*"
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +24,18 @@ class Changes:
     def __init__(self) -> None:
         self._waiting: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._recent: dict[str, float] = {}
-        self._listening = False
+        self._untold: set[str] = set()
+        self._news = asyncio.Event()
+        self._teller: asyncio.Task[None] | None = None
+
+    def listen(self) -> None:
+        if not self._teller:
+            self._teller = asyncio.create_task(self._tell_pages())
+            threading.Thread(target=self._listen, args=[asyncio.get_running_loop()], name="bell", daemon=True).start()
 
     async def wait(self, subject: str, since: float, seconds: float) -> None:
         """Return when the subject may have changed after `since`, and within `seconds`."""
-        if not self._listening:
-            self._listening = True
-            threading.Thread(target=self._listen, args=[asyncio.get_running_loop()], name="bell", daemon=True).start()
+        self.listen()
         if self._recent.get(subject, 0) > since:
             return
         changed = asyncio.Event()
@@ -39,11 +48,20 @@ class Changes:
             if not self._waiting[subject]:
                 del self._waiting[subject]
 
+    async def _tell_pages(self) -> None:
+        """At once after a quiet spell, and then a few times a second however much changes."""
+        while True:
+            await self._news.wait()
+            self._news.clear()
+            subjects, self._untold = list(self._untold), set()
+            await get_channel_layer().group_send(PAGES, {"type": "changed", "subjects": subjects})
+            await asyncio.sleep(COALESCE_S)
+
     def _listen(self, loop: asyncio.AbstractEventLoop) -> None:
         while True:
             try:
                 with closing(doorbell.listen("change")) as listener:
-                    loop.call_soon_threadsafe(lambda: self._heard(list(self._waiting)))
+                    loop.call_soon_threadsafe(lambda: self._heard([*self._waiting, EVERYTHING]))
                     while True:
                         if subjects := listener.wait(60):
                             loop.call_soon_threadsafe(self._heard, subjects)
@@ -53,6 +71,8 @@ class Changes:
 
     def _heard(self, subjects: list[str]) -> None:
         now = time.monotonic()
+        self._untold.update(subjects)
+        self._news.set()
         for subject in subjects:
             self._recent.pop(subject, None)
             self._recent[subject] = now

@@ -39,9 +39,6 @@ class PooledHandler(BaseHandler):
     async def __call__(
         self, scope: Message, receive: Callable[[], Awaitable[Message]], send: Callable[[Message], Awaitable[None]]
     ) -> None:
-        if scope["type"] != "http":
-            await send({"type": "websocket.close"})
-            return
         body: list[bytes] = []
         while True:
             message = await receive()

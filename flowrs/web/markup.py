@@ -20,7 +20,10 @@ def revealed(text: str) -> SafeString:
 
 
 def pretty(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    in_a_line = json.dumps(value, ensure_ascii=False)
+    return in_a_line if len(in_a_line) <= 80 else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def _host(url: str) -> str | None:

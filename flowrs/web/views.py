@@ -20,7 +20,20 @@ def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
         return problems.response(refusal)
     # Rendered without the request, since the session may be out of reach.
     context = {"title": HTTPStatus(refusal.status).phrase, "detail": refusal.detail, **page_context(request)}
+    context |= {"signed_out": refusal.status == 401, "typed": _typed(request)}
     return HttpResponse(render_to_string("flowrs/refusal.html", context), status=refusal.status)
+
+
+def _typed(request: HttpRequest) -> list[str]:
+    """What a refused form held, for a browser that runs no script to keep it."""
+    if not hasattr(request, "_post"):  # never read, perhaps because it could not be
+        return []
+    return [text for field in ("text", "arguments", "document", "request") if (text := request.POST.get(field))]
+
+
+def forged(request: HttpRequest, reason: str = "") -> HttpResponse:
+    detail = "The form was older than your sign-in, or not ours, so nothing was done. Load its page again."
+    return refuse(request, Refusal(403, detail))
 
 
 def page_context(request: HttpRequest) -> dict[str, Any]:

@@ -33,10 +33,14 @@ def run(document: Any, seconds: float, recordings: Recordings = NO_RECORDINGS) -
     return sinks
 
 
+def steps_a_sample(document: Any) -> int:
+    return sum(1 + KINDS[node["kind"]].terms(node) // _TERMS_PER_STEP for node in document["nodes"].values()) or 1
+
+
 def _length(document: Any, seconds: float) -> int:
     rate_hz = document["rate_hz"]
-    cost = sum(1 + KINDS[node["kind"]].terms(node) // _TERMS_PER_STEP for node in document["nodes"].values())
-    most = MAX_NODE_STEPS // max(cost, 1)
+    cost = steps_a_sample(document)
+    most = MAX_NODE_STEPS // cost
     # `seconds` is compared before it is multiplied, since it may be NaN or an integer too large for a float.
     if seconds > (most + _SLACK) / rate_hz:
         raise RunRefused(

@@ -6,6 +6,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -89,6 +90,7 @@ class Server:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.folder, self.url = folder, f"http://127.0.0.1:{self.port}"
+        self._temporary = tempfile.TemporaryDirectory()
         self.settings = {
             "FLOWRS_AGENT_TOKEN": AGENT_TOKEN,
             "FLOWRS_PERSON_TOKEN": PERSON_TOKEN,
@@ -97,6 +99,7 @@ class Server:
             "FLOWRS_SECRET_KEY": "a secret key that only the tests use",
             "FLOWRS_BUILD": "first",
             "FLOWRS_TOOLS": "tests.support.tools",
+            "TMPDIR": self._temporary.name,  # a killed server leaves its doorbells behind
             "TOOL_RUNS": str(folder / "runs.jsonl"),
         } | settings
         limits = httpx.Limits(max_connections=None)

@@ -88,7 +88,7 @@ class Ways:
         fields = {"item": self.item, "decision": "approve"} | (shape if isinstance(shape, dict) else {"text": shape})
         for route in (f"/api/threads/{self.id}/decide", f"/api/review/{self.item}/decide"):
             assert self.agent.post(route, fields).status_code == 403
-        assert self.agent.post(f"/review/{self.item}/decide", fields).status_code == 302  # to the sign-in page
+        assert self.agent.post(f"/review/{self.item}/decide", fields).status_code == 401
 
 
 @pytest.mark.parametrize("way", [name for name in vars(Ways) if name.startswith("by_")])

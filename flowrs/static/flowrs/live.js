@@ -1,0 +1,101 @@
+// The socket only says that something changed. The page then fetches itself and renews its data-live regions, and
+// nothing else: no form, draft or focus is touched.
+import { parse, show } from "./navigation.js";
+
+const GAP_MS = 400;
+const POLL_MS = 30_000; // behind a lost hint, and to keep "5 min ago" true
+const sources = new WeakMap();
+let socket, watched, refreshing, wanted;
+let generation = 0;
+
+function renew(element, fresh) {
+  if (sources.get(element) === fresh.outerHTML) return;
+  sources.set(element, fresh.outerHTML);
+  const within = (selector) => [...element.querySelectorAll(selector)];
+  const [toggles, targets] = ["details, [type=checkbox]", "a, button, input, summary, [tabindex]"];
+  const states = within(toggles).map((toggle) => toggle.open || toggle.checked);
+  const focus = within(targets).indexOf(document.activeElement);
+  element.replaceChildren(...fresh.childNodes);
+  within(toggles).forEach((toggle, index) => (toggle[toggle.matches("details") ? "open" : "checked"] = states[index]));
+  within(targets)[focus]?.focus({ preventScroll: true });
+}
+
+// "append": rows keep their places, and one that has left is struck out. "keyed": they follow the server's order.
+function renewRows(list, fresh) {
+  const keepsPlaces = list.dataset.live === "append";
+  const follows = "follows" in list.dataset && innerHeight + scrollY > document.body.scrollHeight - 80;
+  const ids = new Set([...fresh.children].map((row) => row.id));
+  for (const row of [...list.children].filter((row) => !ids.has(row.id))) {
+    if (keepsPlaces) row.classList.add("gone");
+    else row.remove();
+  }
+  const count = list.children.length;
+  let previous = null;
+  for (const row of [...fresh.children]) {
+    const known = document.getElementById(row.id);
+    if (known) renew(known, row);
+    else if (keepsPlaces) list.append(row);
+    else list.insertBefore(row, previous ? previous.nextSibling : list.firstChild);
+    previous = known ?? row;
+  }
+  if (follows && list.children.length > count) scrollTo({ top: document.body.scrollHeight });
+}
+
+async function fetchAndRenew() {
+  const began = generation;
+  // The inbox's own address shows whichever item is first, so ask for the one in view.
+  const response = await fetch(document.querySelector("#card")?.dataset.address ?? location.href, { redirect: "error" });
+  const page = parse(await response.text());
+  if (!response.ok || began !== generation) return;
+  const typing = document.activeElement.matches("input");
+  if (document.getElementById("nothing") && page.getElementById("card") && !typing) return show(page, { unasked: true });
+  document.title = page.title;
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(region.id);
+    if (fresh) (region.dataset.live ? renewRows : renew)(region, fresh);
+  }
+  if (document.querySelector("[data-settled]")) {
+    for (const button of document.querySelectorAll("#card button[name], .composer button")) button.disabled = true;
+  }
+}
+
+async function refresh() {
+  wanted = true;
+  if (refreshing || document.querySelector("[data-still]")) return;
+  refreshing = true;
+  while (wanted) {
+    wanted = false;
+    await fetchAndRenew().catch(() => {}); // the socket's state is what reports an absent server
+    await new Promise((resume) => setTimeout(resume, GAP_MS));
+  }
+  refreshing = false;
+}
+
+function connect(pause = 500) {
+  const query = new URLSearchParams(watched.map((subject) => ["on", subject]));
+  const mine = (socket = new WebSocket(`${location.origin.replace("http", "ws")}/live?${query}`));
+  const offline = (is) => document.getElementById("offline").toggleAttribute("hidden", !is);
+  mine.onmessage = refresh;
+  mine.onopen = () => {
+    pause = 500;
+    offline(false);
+    refresh(); // for whatever changed while there was no socket
+  };
+  mine.onclose = () =>
+    setTimeout(() => {
+      if (socket !== mine) return;
+      offline(true);
+      connect(Math.min(pause * 2, 5000));
+    }, pause);
+}
+
+export function stayLive() {
+  generation += 1;
+  wanted ||= refreshing;
+  const subjects = document.body.dataset.watch.trim().split(/\s+/);
+  if (!document.querySelector("[data-live]") || subjects.join() === watched?.join()) return;
+  if (!watched) setInterval(refresh, POLL_MS);
+  watched = subjects;
+  socket?.close();
+  connect();
+}

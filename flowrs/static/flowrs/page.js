@@ -1,0 +1,33 @@
+// Every page works without script. These add speed: links and forms that swap the page in place, drafts, keys,
+// and live updates.
+import { restoreDrafts, watchDrafts } from "./drafts.js";
+import { watchKeys } from "./keys.js";
+import { stayLive } from "./live.js";
+import { watchNavigation } from "./navigation.js";
+
+function markEdits() {
+  const editor = document.querySelector("#card #id_arguments");
+  if (editor) editor.form.classList.toggle("edited", editor.value !== editor.dataset.asked);
+}
+
+function arrive() {
+  restoreDrafts();
+  markEdits();
+  stayLive();
+  document.querySelector(".row.current")?.scrollIntoView({ block: "nearest" });
+  const changed = document.querySelector(".node:is(.added, .changed, .removed)");
+  changed?.closest("figure").scrollBy(Math.max(0, changed.getBoundingClientRect().right - innerWidth + 60), 0);
+  document.querySelector(".errors")?.parentElement.querySelector("input, textarea, select")?.focus();
+}
+
+document.addEventListener("input", markEdits);
+document.addEventListener("arrived", arrive);
+document.addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
+  const opener = target.closest("[data-opens]");
+  if (opener) document.getElementById(opener.dataset.opens).showModal();
+});
+watchDrafts();
+watchKeys();
+watchNavigation();
+arrive();

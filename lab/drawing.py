@@ -1,0 +1,117 @@
+"""Where a graph's nodes and wires go on a page. Graphviz sees only numbered boxes, so no name can be read as markup."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from lab.graph.kinds import KINDS
+from lab.graph.wiring import inputs
+
+POINTS_IN_AN_INCH = 72
+NAME_WIDTH, DETAIL_WIDTH, LINE_HEIGHT, MARGIN = 8.2, 6.7, 15, 6
+MAX_CHARACTERS = 26
+MAX_WIRES = 400  # routing more takes Graphviz seconds
+
+_graphviz = threading.Lock()  # the library is not thread-safe
+
+
+@dataclass
+class Box:
+    name: str
+    mark: str  # added, removed, changed or nothing
+    lines: list[tuple[str, bool]]  # each with whether it changed
+    x: float = 0
+    y: float = 0
+
+    @property
+    def label(self) -> str:
+        return _short({"added": "+ ", "removed": "\N{MINUS SIGN} "}.get(self.mark, "") + self.name)
+
+    @property
+    def width(self) -> float:
+        return round(24 + max(len(self.label) * NAME_WIDTH, *(len(text) * DETAIL_WIDTH for text, _ in self.lines)))
+
+    @property
+    def height(self) -> float:
+        return 32 + LINE_HEIGHT * len(self.lines)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    width: float
+    height: float
+    boxes: list[Box]
+    wires: list[tuple[str, str]]  # an SVG path and its mark
+
+
+def draw(before: dict[str, Any], after: dict[str, Any]) -> Drawing | None:
+    """Both graphs in one picture, with what differs marked. None if there is nothing to draw, or too much."""
+    import pygraphviz
+
+    old, new = before["nodes"], after["nodes"]
+    boxes = {name: _box(name, old.get(name), new.get(name)) for name in old | new}
+    old_wires, new_wires = _wires(old), _wires(new)
+    if not boxes or len(old_wires | new_wires) > MAX_WIRES:
+        return None
+    ids = {name: f"n{number}" for number, name in enumerate(boxes)}
+    with _graphviz:
+        graph = pygraphviz.AGraph(directed=True, rankdir="LR", ranksep=0.4, nodesep=0.25, nslimit=2, mclimit=0.5)
+        for name, box in boxes.items():
+            size = {"width": box.width / POINTS_IN_AN_INCH, "height": box.height / POINTS_IN_AN_INCH}
+            graph.add_node(ids[name], shape="box", fixedsize="true", label="", **size)
+        for source, target in old_wires | new_wires:
+            graph.add_edge(ids[source], ids[target], arrowsize=0.7)
+        graph.layout("dot")
+        _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
+        for name, box in boxes.items():
+            x, y = _point(graph.get_node(ids[name]).attr["pos"], height)
+            box.x, box.y = round(x - box.width / 2, 1), round(y - box.height / 2, 1)
+        wires = [
+            (
+                _path(graph.get_edge(ids[wire[0]], ids[wire[1]]).attr["pos"], height),
+                _mark(old_wires.get(wire), new_wires.get(wire)),
+            )
+            for wire in old_wires | new_wires
+        ]
+        graph.close()
+    return Drawing(round(width + 2 * MARGIN), round(height + 2 * MARGIN), list(boxes.values()), wires)
+
+
+def _wires(nodes: dict[str, Any]) -> dict[tuple[str, str], bool]:
+    return {(source, name): True for name, fields in nodes.items() for source in inputs(fields)}
+
+
+def _mark(old: Any, new: Any) -> str:
+    return "added" if old is None else "removed" if new is None else "" if old == new else "changed"
+
+
+def _box(name: str, old: dict[str, Any] | None, new: dict[str, Any] | None) -> Box:
+    was, now = old or new or {}, new or old or {}
+    lines = []
+    for field in dict.fromkeys(["kind", *KINDS[now["kind"]].parameters, *now, *was]):
+        if field != "in" and (field in now or field in was):
+            changed = was.get(field) != now.get(field)
+            value = f"{_value(was.get(field))} → {_value(now.get(field))}" if changed else _value(now[field])
+            lines.append((_short(value if field == "kind" else f"{field} {value}"), changed))
+    return Box(name, _mark(old, new), lines)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{len(value)}]"
+    return "unset" if value is None else f"{value:g}" if type(value) in (int, float) else str(value)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 1] + "…"
+
+
+def _point(text: str, height: float) -> tuple[float, float]:
+    x, y = map(float, text.removeprefix("e,").split(","))
+    return round(x + MARGIN, 1), round(height - y + MARGIN, 1)
+
+
+def _path(spline: str, height: float) -> str:
+    """Graphviz lists the arrow's tip first, and then the curve."""
+    tip, start, *curve = ("{},{}".format(*_point(point, height)) for point in spline.split())
+    return f"M{start} C{' '.join(curve)} L{tip}"

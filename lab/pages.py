@@ -1,0 +1,95 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.text import slugify
+
+from flowrs.actors import Actor
+from flowrs.refusals import Refusal, not_found
+from flowrs.web.pages import JSONObject, download, editable, json_object, page, paged
+from lab import graphs, pictures
+from lab.graph.check import problems
+from lab.graph.patch import changes
+from lab.models import Graph, Version
+
+PAGE_SIZE = 50
+VERSIONS_SHOWN = 100
+
+
+class DocumentForm(forms.Form):
+    file = forms.FileField(required=False, widget=forms.FileInput(attrs={"accept": ".json,application/json"}))
+    document = JSONObject(required=False)
+    version = forms.IntegerField(required=False, widget=forms.HiddenInput)
+
+    def clean_file(self) -> dict[str, Any] | None:
+        return json_object(file.read()) if (file := self.cleaned_data["file"]) else None
+
+    def clean(self) -> dict[str, Any]:
+        field = "file" if self.files else "document"
+        if field in self.errors:
+            return self.cleaned_data
+        if (document := self.cleaned_data[field]) is None:
+            self.add_error(field, "Choose a file, or paste a graph's JSON.")
+        for problem in problems(document) if document is not None else ():
+            self.add_error(field, problem)
+        return self.cleaned_data | {"document": document}
+
+
+@page("GET", "POST")
+def graph_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    form = DocumentForm(request.POST, request.FILES) if request.method == "POST" else DocumentForm()
+    if form.is_valid():
+        return redirect("graph", graphs.create(form.cleaned_data["document"], actor=actor).id)
+    listed = paged(request, Graph.objects.order_by("-created_at"), PAGE_SIZE)
+    context = {"section": "graphs", "page": listed, "form": form}
+    return render(request, "lab/graphs.html", context, status=400 if form.is_bound else 200)
+
+
+@page("GET", "POST")
+def one_graph(request: HttpRequest, actor: Actor, id: str, number: int | None = None) -> HttpResponse:
+    graph, status = graphs.get(id), 200
+    version = _version(graph, number)
+    form = DocumentForm(initial={"document": editable(version.document), "version": graph.version})
+    if request.method == "POST":
+        form, status = DocumentForm(request.POST), 400
+        if form.is_valid():
+            try:
+                graphs.replace(id, form.cleaned_data["document"], form.cleaned_data["version"], actor=actor)
+            except Refusal as refusal:
+                form.add_error("document", refusal.detail)
+                status = refusal.status
+            else:
+                messages.success(request, "Saved as a new version.")
+                return redirect("graph", id)
+    earlier = graph.versions.filter(number=version.number - 1).first()
+    context = {
+        "section": "graphs",
+        "graph": graph,
+        "version": version,
+        "versions": graph.versions.defer("document").order_by("-number")[:VERSIONS_SHOWN],
+        "changes": earlier and changes(earlier.document, version.document),
+        "form": form,
+        **pictures.of(version.document),
+    }
+    return render(request, "lab/graph.html", context, status=status)
+
+
+@page("GET")
+def download_graph(request: HttpRequest, actor: Actor, id: str, number: int) -> HttpResponse:
+    graph = graphs.get(id)
+    return download(f"{slugify(str(graph)) or id}-v{number}.json", _version(graph, number).document)
+
+
+@page("POST")
+def delete_graph(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    graphs.delete(id, None, actor=actor)
+    messages.success(request, "The graph is deleted.")
+    return redirect("graphs")
+
+
+def _version(graph: Graph, number: int | None) -> Version:
+    if not (version := graph.versions.filter(number=number or graph.version).first()):
+        raise not_found("version")
+    return version

@@ -1,0 +1,75 @@
+"""An item as the inbox shows it: a row in the list, and a card."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.utils.text import Truncator
+
+from flowrs import clock
+from flowrs.templatetags.text import spend
+from flowrs.text import to_json
+from flowrs.web import hidden
+from review.kinds import kinds
+from review.models import Item
+from review.pages.forms import DecisionForm
+
+HEADINGS = {
+    Item.Kind.QUESTION: "A question",
+    Item.Kind.BUDGET: "The budget is spent",
+    Item.Kind.TROUBLE: "Stopped by trouble",
+    Item.Kind.UPGRADE: "Tasks held by an upgrade",
+}
+
+
+def heading(item: Item) -> str:
+    if item.kind != Item.Kind.APPROVAL:
+        return HEADINGS[Item.Kind(item.kind)]
+    return Truncator(kinds[item.kind].heading(item) or item.tool).chars(80)
+
+
+@dataclass
+class Row:
+    item: Item
+
+    @property
+    def heading(self) -> str:
+        return heading(self.item)
+
+    @property
+    def summary(self) -> str:
+        arguments = self.item.arguments or {}
+        if self.item.kind == Item.Kind.QUESTION or "changes" in (self.item.shown or {}):
+            text = arguments.get("question") or arguments.get("reason", "")
+        elif self.item.kind == Item.Kind.BUDGET and self.item.context:
+            text = spend(self.item.context["spent"], self.item.context["budget"])
+        else:
+            text = ", ".join(f"{name}: {to_json(value)}" for name, value in arguments.items()) or self.item.detail
+        return " ".join(text[:400].split())[:160]
+
+    @cached_property
+    def stale(self) -> bool:
+        return self.item.is_open and kinds[self.item.kind].is_stale(self.item)
+
+
+@dataclass
+class Card(Row):
+    form: DecisionForm
+
+    @property
+    def erased(self) -> bool:
+        task = self.item.task
+        return bool(task and (task.erased_at or (task.erase_at and task.erase_at <= clock.now())))
+
+    @cached_property
+    def evidence(self) -> dict[str, Any]:
+        """The template for the card's body, under `template`, and what it needs."""
+        return {"template": f"review/cards/{self.item.kind}.html"} | kinds[self.item.kind].evidence(self.item)
+
+    @property
+    def has_hidden_characters(self) -> bool:
+        return hidden.anywhere_in(self.item.arguments)
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        return kinds[self.item.kind].decisions

@@ -1,0 +1,75 @@
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+
+from flowrs.config import MAX_AMOUNT
+from flowrs.refusals import Refusal
+from flowrs.web.pages import JSONObject, Prose, editable
+from review.api import MAX_TEXT
+from review.kinds import ENDS, Decision, kinds
+from review.models import Item
+from review.stops import enough_to_go_on
+
+MAX_BATCH = 100
+
+
+class DecisionForm(forms.Form):
+    text = Prose(required=False, max_length=MAX_TEXT, widget=forms.Textarea(attrs={"rows": 2}))
+    choice = Prose(required=False)
+
+    def __init__(self, item: Item, data: Any = None) -> None:
+        super().__init__(data)
+        self.item = item
+        self.chosen = "answer" if data and "choice" in data else data and data.get("decision", "")
+        extra = kinds[item.kind].approves_with if item.is_open else None
+        if extra == "arguments":
+            self.fields["arguments"] = JSONObject(required=False, initial=editable(item.arguments))
+            self.fields["arguments"].widget.attrs["data-asked"] = editable(item.arguments)
+        elif extra == "budget":
+            totals = enough_to_go_on(item)
+            self.fields["tokens"] = forms.IntegerField(
+                required=False, min_value=1, max_value=MAX_AMOUNT, initial=totals["tokens"]
+            )
+            if totals["usd_micros"]:
+                dollars = Decimal(totals["usd_micros"]) / 10**6
+                self.fields["dollars"] = forms.DecimalField(
+                    required=False, min_value=0, max_value=MAX_AMOUNT // 10**6, decimal_places=6, initial=dollars
+                )
+
+    def clean(self) -> dict[str, Any]:
+        if self.chosen != "approve":  # a half-made edit must not stand in the way of a rejection
+            for field in ("arguments", "tokens", "dollars"):
+                self.errors.pop(field, None)
+        return self.cleaned_data
+
+    def decision(self) -> Decision:
+        given = self.cleaned_data
+        text = "\n\n".join(filter(None, [given["choice"], given["text"]]))
+        if self.chosen != "approve":
+            return Decision(self.chosen, text)
+        edit, dollars = given.get("arguments"), given.get("dollars")
+        edited = edit is not None and editable(edit) != editable(self.item.arguments)
+        totals = {"tokens": given.get("tokens"), "usd_micros": None if dollars is None else int(dollars * 10**6)}
+        budget = {meter: total for meter, total in totals.items() if total is not None}
+        return Decision("approve", text, edit if edited else None, budget or None)
+
+    def refuse(self, refusal: Refusal) -> None:
+        """Put the cause beside the field that it names."""
+        named, _, cause = refusal.detail.partition(": ")
+        field = {"budget.tokens": "tokens", "budget.usd_micros": "dollars"}.get(named, named)
+        if field in self.fields:
+            self.add_error(field, cause[0].upper() + cause[1:])
+        else:
+            self.add_error(None, refusal.detail)
+
+
+class BatchForm(forms.Form):
+    items = forms.ModelMultipleChoiceField(Item.objects.all(), error_messages={"required": "Select some items first."})
+    decision = forms.ChoiceField(choices=[(name, name) for name in ENDS])
+    text = Prose(required=False, max_length=MAX_TEXT)
+
+    def clean_items(self) -> Any:
+        if len(self.cleaned_data["items"]) > MAX_BATCH:
+            raise forms.ValidationError(f"A batch takes {MAX_BATCH} items at most.")
+        return self.cleaned_data["items"]

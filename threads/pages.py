@@ -1,0 +1,161 @@
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from flowrs import ids
+from flowrs.actors import Actor
+from flowrs.config import MAX_AMOUNT, config
+from flowrs.refusals import Refusal
+from flowrs.web.pages import Prose, download, page, paged
+from journal import actions as tasks
+from journal import erasure
+from journal.api import STATES
+from journal.models import Task, TaskQuerySet, Worker
+from lab.models import Graph
+from threads import actions, timeline
+from threads.host import KIND
+from threads.machine.inputs import Words
+from threads.providers.choice import provider
+from threads.shapes import MAX_ID, ThreadWithHistory
+
+PAGE_SIZE = 50
+ENTRIES_SHOWN = 200
+GRAPHS_OFFERED = 100
+
+
+class StartForm(forms.Form):
+    request = Prose(label="What should it do?", widget=forms.Textarea(attrs={"rows": 4, "autofocus": True}))
+    graph = forms.CharField(required=False, widget=forms.Select)
+    tokens = forms.IntegerField(label="Budget, in tokens", min_value=1, max_value=MAX_AMOUNT)
+    instructions = Prose(
+        label="Standing instructions (optional)", required=False, widget=forms.Textarea(attrs={"rows": 2})
+    )
+    key = forms.CharField(required=False, max_length=MAX_ID, widget=forms.HiddenInput)
+
+    def offer_graphs(self) -> None:
+        newest = Graph.objects.order_by("-created_at")[:GRAPHS_OFFERED]
+        offered = [*Graph.objects.filter(id=self["graph"].value() or ""), *newest]
+        choices = {"": "No graph"} | {graph.id: f"{graph} (version {graph.version})" for graph in offered}
+        self.fields["graph"].widget.choices = choices.items()
+
+
+class WordsForm(forms.Form):
+    text = Prose(error_messages={"required": "Write something first."})
+    input = forms.CharField(required=False, max_length=MAX_ID)  # makes a double click one input
+
+
+@page("GET")
+def thread_list(request: HttpRequest, actor: Actor) -> HttpResponse:
+    state, words = request.GET.get("state"), request.GET.get("q", "").strip()
+    state = state if state in STATES else None
+    threads = _threads().shown_as(state).order_by("-created_at")
+    if words:
+        threads = threads.filter(Q(thread__title__icontains=words) | Q(id=words))
+    whole_trees = not (state or words)
+    listed = paged(request, threads.filter(parent=None) if whole_trees else threads, PAGE_SIZE)
+    descendants = (
+        _threads().filter(mission__in=[task.id for task in listed]).exclude(parent=None) if whole_trees else []
+    )
+    context = {"section": "threads", "page": listed, "states": STATES, "state": state, "q": words}
+    return render(request, "threads/list.html", context | {"rows": list(_nested(listed, descendants))})
+
+
+@page("GET", "POST")
+def new_thread(request: HttpRequest, actor: Actor) -> HttpResponse:
+    initial = {"graph": request.GET.get("graph"), "tokens": config().threads_budget, "key": ids.new("form")}
+    form = StartForm(request.POST or None, initial=initial)
+    if form.is_valid():
+        given = {name: value for name, value in form.cleaned_data.items() if value}
+        try:
+            id, _ = actions.start(actions.Start(budget={"tokens": given.pop("tokens")}, **given), actor=actor)
+            return redirect("thread", id)
+        except Refusal as refusal:
+            form.add_error("graph" if refusal.status == 404 else None, refusal.detail)
+    form.offer_graphs()
+    context = {"section": "threads", "form": form, "has_model": provider() is not None}
+    return render(request, "threads/new.html", context, status=400 if form.is_bound else 200)
+
+
+@page("GET")
+def one_thread(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    task = actions.get(id)
+    last = task.memory["seq"]
+    if (before := request.GET.get("before", "")).isdecimal() and len(before) < 10:
+        last = min(last, int(before) - 1)
+    entries = list(task.thread.entries.filter(seq__lte=last).order_by("-seq")[: ENTRIES_SHOWN + 1])[::-1]
+    entries, earlier = entries[-ENTRIES_SHOWN:], len(entries) > ENTRIES_SHOWN
+    tree = list(_threads().filter(mission=task.mission_id))
+    context = {
+        "section": "threads",
+        "task": task,
+        "state": task.shown_state(Worker.objects.builds()),
+        "rows": timeline.rows(entries, task.waits),
+        "earlier": earlier and entries[0].seq,
+        "is_latest": last == task.memory["seq"],
+        "tree": list(_nested([each for each in tree if not each.parent_id], tree)),
+        "input": ids.new("in"),
+    }
+    return render(request, "threads/thread.html", context)
+
+
+@page("POST")
+def say(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    form = WordsForm(request.POST)
+    if not form.is_valid():
+        raise Refusal(400, " ".join(str(error) for errors in form.errors.values() for error in errors))
+    actions.send(id, Words(form.cleaned_data["text"], actor.name, form.cleaned_data["input"] or ids.new("in")))
+    if url_has_allowed_host_and_scheme(back := request.POST.get("back"), allowed_hosts=None):
+        messages.success(request, "Sent to the thread. Nothing is decided.")
+        return redirect(str(back))
+    return redirect("thread", id)
+
+
+@page("POST")
+def close(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    tasks.cancel(actions.get(id).id, f"Closed by {actor.name}.", actor=actor)
+    return redirect("thread", id)
+
+
+@page("POST")
+def resume(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    tasks.resume(actions.get(id).id, migrate=True, actor=actor)
+    return redirect("thread", id)
+
+
+@page("POST")
+def delete(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    erasure.erase_tree(actions.get(id).id, actor=actor)
+    messages.success(request, "The tree is closed and erased.")
+    return redirect("threads")
+
+
+@page("GET")
+def history(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    return download(f"{id}.json", ThreadWithHistory(actions.get(id)).data)
+
+
+def _threads() -> TaskQuerySet:
+    threads = Task.objects.readable().filter(kind=KIND).select_related("thread", "mission")
+    return threads.defer("memory", "thread__reply", "thread__instructions", "thread__metadata")
+
+
+def _nested(tops: Iterable[Task], others: Iterable[Task]) -> Iterator[dict[str, Any]]:
+    """Each of `tops`, followed by its descendants among `others`."""
+    running, children = Worker.objects.builds(), defaultdict(list)
+    for task in sorted(others, key=lambda task: task.created_at):
+        children[task.parent_id].append(task)
+
+    def walk(task: Task, depth: int) -> Iterator[dict[str, Any]]:
+        yield {"task": task, "depth": depth, "state": task.shown_state(running)}
+        for child in children[task.id]:
+            yield from walk(child, depth + 1)
+
+    for top in tops:
+        yield from walk(top, 0)
