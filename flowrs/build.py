@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flowrs.config import config
 
-PACKAGES = ("audit", "flowrs", "journal", "lab", "review", "threads", "toolbox")
+PACKAGES = ("audit", "flowrs", "journal", "lab", "rap", "review", "threads", "toolbox")
 
 
 def current() -> str:

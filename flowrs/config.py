@@ -11,7 +11,15 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from dotenv.parser import Binding, parse_stream
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyAddress,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from flowrs.text import from_json
@@ -40,6 +48,13 @@ def _http_url(value: str) -> str:
     return value.rstrip("/")
 
 
+def _page_origin(value: str) -> str:
+    """As a browser writes it in the Origin header."""
+    if not (parts := re.fullmatch(r"([a-z][a-z0-9+.-]*://[^\s/?#@*]+)/?", value.lower())):
+        raise ValueError("must list origins, each a scheme and a host with no path, such as https://app.example")
+    return parts[1].removesuffix(":443" if parts[1].startswith("https:") else ":80")
+
+
 def _header_safe(value: str) -> str:
     if not re.fullmatch(r"[!-~]+", value):
         raise ValueError("must be printable ASCII with no spaces, because it travels in a header")
@@ -59,6 +74,7 @@ def token_digest(token: str) -> str:
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 FixedPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]  # a tool may change directory
+PageOrigin = Annotated[str, AfterValidator(_page_origin)]
 Url = Annotated[str, AfterValidator(_http_url)]
 Key = Annotated[str, AfterValidator(_header_safe)]
 Token = Annotated[Key, Field(min_length=16)]
@@ -111,6 +127,13 @@ class Config(BaseSettings):
     webhook_secret: Annotated[str, AfterValidator(_webhook_secret)] | None = Field(None, repr=False)
     webhook_events: Annotated[tuple[WebhookEvent, ...], NoDecode, BeforeValidator(_split)] = ()
 
+    rap_callback_origins: Names = Field((), repr=False)  # the outbox's own parser checks these too
+    rap_callback_addrs: Annotated[tuple[IPvAnyAddress, ...], NoDecode, BeforeValidator(_split)] = ()
+    rap_max_result_bytes: int = Field(2**20, ge=512, le=2**28)
+    rap_subscriptions: int = Field(8, ge=0, le=100_000)
+    rap_queue: int = Field(10_000, ge=1, le=10**7)
+    mcp_http_profile: Literal["off", "critic", "neuro", "plan", "full"] = "plan"
+    mcp_http_origins: Annotated[tuple[PageOrigin, ...], NoDecode, BeforeValidator(_split)] = ()
     rap_attempts: int = Field(8, ge=1, le=1000)
     rap_keep_failed_s: float = Field(0, ge=0, le=30 * 86_400)
 

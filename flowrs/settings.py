@@ -23,6 +23,7 @@ INSTALLED_APPS = [
     "review",
     "lab",
     "threads",
+    "rap",
     "toolbox",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -127,6 +128,6 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
         "django.request": {"filters": ["raised"]},  # a refusal is no error
-        **{name: {"level": "WARNING"} for name in ("asyncio", "daphne", "django-q", "httpcore", "httpx")},
+        **{name: {"level": "WARNING"} for name in ("asyncio", "daphne", "django-q", "httpcore", "httpx", "mcp")},
     },
 }

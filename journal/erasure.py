@@ -32,6 +32,14 @@ def erase_tree(task: str, *, actor: Actor) -> None:
     forget_old_pages()
 
 
+def erase_small_task(task: str) -> None:
+    """Now, in the caller's transaction. For an ended task whose delivery is already in the audit log."""
+    if Task.objects.filter(id=task, erased_at=None).exists():
+        while not _erase_a_batch(task):
+            pass
+        audit.record("task.erased", task, actor=SYSTEM)
+
+
 def expire_still_trees() -> None:
     out_of_reach = Task.objects.live().in_a_newer_format().filter(mission=OuterRef("id"))
     lane = Lane.objects.filter(task=OuterRef("id"))  # it must outlast the task that feeds it, so it has its own chore

@@ -29,3 +29,4 @@ when_ended: list[Callable[[str], object]] = []
 when_expiring: list[Callable[[str], object]] = []  # with the mission's id, before its tasks are cancelled
 when_erased: list[Callable[[str], object]] = []
 when_resumed: list[Callable[[], object]] = []
+when_watched_saves: list[Callable[[str, str, str], object]] = []  # with the task's id, state and phase

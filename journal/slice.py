@@ -44,7 +44,9 @@ class Slice:
     def save(self, state: str, memory: Any, *, phase: str = "", waits: list[dict[str, str]] | None = None) -> None:
         task = self.task
         store.take(self.inputs)
-        store.save(task, state, phase, self._dated(waits or []), memory, registry.kinds[task.kind].format)
+        if store.save(task, state, phase, self._dated(waits or []), memory, registry.kinds[task.kind].format):
+            for hook in registry.when_watched_saves:
+                hook(task.id, state, phase)
         if self.inputs or self.spend != store.Spend():
             store.meter(task.mission, self.spend)
         if state == Task.State.CLOSED:

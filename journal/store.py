@@ -157,14 +157,17 @@ def drop_input(task: str, key: str) -> None:
     sql.run("DELETE FROM journal_input WHERE task_id = %s AND key = %s", task, key)
 
 
-def save(task: Row, state: str, phase: str, waits: Any, memory: Any, format: int) -> None:
-    sql.run(
+def save(task: Row, state: str, phase: str, waits: Any, memory: Any, format: int) -> bool:
+    """Whether the task is watched. Read by the write itself, so that a watch which has just begun misses nothing."""
+    ((watched,),) = sql.rows(
         "UPDATE journal_task SET state = %s, phase = %s, waits = %s, memory = %s, format = %s, claim = claim + 1, "
         "attempts = 0, leased_until = NULL, run_at = COALESCE(%s, "
-        "(SELECT MIN(due_at) FROM journal_input WHERE task_id = %s AND body IS NOT NULL)) WHERE id = %s",
+        "(SELECT MIN(due_at) FROM journal_input WHERE task_id = %s AND body IS NOT NULL)) WHERE id = %s "
+        "RETURNING watched",
         *(state, phase, to_json(waits), to_json(memory), format),
         *(clock.now() if state == "ready" else None, task.id, task.id),
     )
+    return bool(watched)
 
 
 def meter(mission: str, spend: Spend) -> None:

@@ -5,8 +5,10 @@ class LabConfig(AppConfig):
     name = "lab"
 
     def ready(self) -> None:
-        from lab import graph_tools
+        from journal.registry import chores
+        from lab import graph_tools, workspaces
         from toolbox import registry
 
-        for tool in graph_tools.TOOLS:
+        for tool in (*workspaces.TOOLS, *graph_tools.TOOLS):
             registry.register(tool)
+        chores.append(workspaces.close_unused)

@@ -1,5 +1,7 @@
 """The tools that read, check, run and propose to change the caller's graph."""
 
+import difflib
+import json
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -12,11 +14,10 @@ from lab.graph.check import problems
 from lab.graph.kinds import reference
 from lab.graph.patch import changes, merge
 from lab.graph.run import RunRefused, run
-from lab.graph.summary import summarize
+from lab.graph.summary import for_model, summarize
 from lab.models import Graph, Version
 from toolbox.call import Call, ToolError
 from toolbox.definition import Tool
-from toolbox.signature import Signature
 
 Patch = dict[str, Any]
 
@@ -71,9 +72,16 @@ class PatchProposal:
         return f"Change {shown['name']}"
 
     def evidence(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-        base = Version.objects.filter(graph=shown["graph"], number=shown["version"]).first()
+        base = _base(shown)
         drawn = pictures.of(base.document, merge(base.document, arguments["patch"])) if base else {"deleted": True}
         return {"template": "lab/proposal.html", **drawn}
+
+    def diff(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, str] | None:
+        if not (base := _base(shown)):
+            return None
+        path, documents = f"{shown['graph']}.json", (base.document, merge(base.document, arguments["patch"]))
+        before, after = (json.dumps(for_model(each), indent=2, ensure_ascii=False).split("\n") for each in documents)
+        return {"path": path, "patch": "\n".join(difflib.unified_diff(before, after, path, path, lineterm=""))}
 
     def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
         graph = graphs.get(shown["graph"], locked=True)
@@ -84,6 +92,10 @@ class PatchProposal:
             )
         graphs.add_version(graph, merge(graph.document, arguments["patch"]), actor=actor, item=item)
         return f"Approved and applied. The graph is now at version {graph.version}."
+
+
+def _base(shown: dict[str, Any]) -> Version | None:
+    return Version.objects.filter(graph=shown["graph"], number=shown["version"]).first()
 
 
 def _graph(call: Call) -> Graph:
@@ -103,14 +115,10 @@ def _refuse(found: list[str]) -> None:
         raise ToolError("the check failed.\n" + "\n".join(found))
 
 
-def _tool(function: Any, more: str = "", **options: Any) -> Tool:
-    description = " ".join(function.__doc__.split()) + more
-    return Tool(function.__name__, description, Signature(function), function, needs_graph=True, **options)
-
-
+_READS: dict[str, Any] = {"needs_graph": True, "repeatable": True, "read_only": True}
 TOOLS = [
-    _tool(graph_read, repeatable=True),
-    _tool(graph_check, f" Each node has a kind:\n{reference()}", repeatable=True),
-    _tool(graph_run, repeatable=True),
-    _tool(graph_propose, approval=True, proposal=PatchProposal()),
+    Tool.of(graph_read, profile="critic", **_READS),
+    Tool.of(graph_check, f" Each node has a kind:\n{reference()}", profile="critic", **_READS),
+    Tool.of(graph_run, profile="neuro", **_READS),
+    Tool.of(graph_propose, needs_graph=True, harmless=True, approval=True, proposal=PatchProposal()),
 ]

@@ -66,6 +66,10 @@ def delete(id: str, version: int | None, *, actor: Actor) -> None:
         graph.delete()
 
 
+def in_use(graph: Graph) -> bool:
+    return any(uses(graph.id) for uses in users)
+
+
 def _require_sound(document: Any) -> None:
     if found := problems(document):
         raise Refusal(400, f"The graph does not pass its check. {' '.join(found)}")
@@ -80,5 +84,5 @@ def _require_version(graph: Graph, version: int) -> None:
 
 def _require_deletable(graph: Graph, version: int | None) -> None:
     _require_version(graph, version or graph.version)
-    if any(uses(graph.id) for uses in users):
-        raise Refusal(409, "The graph is in use. Close the threads that work on it first.")
+    if in_use(graph):
+        raise Refusal(409, "The graph is in use. Close the threads that work on it, and decide its proposals, first.")

@@ -32,3 +32,18 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return f"{self.graph_id} version {self.number}"
+
+
+class Workspace(models.Model):
+    id = models.CharField(primary_key=True, max_length=64)
+    owner = models.CharField(max_length=200)
+    graph = models.ForeignKey(Graph, models.CASCADE, related_name="workspaces")
+    is_scratch = models.BooleanField(default=False)  # its graph was made empty for it
+    opened_by = models.CharField(max_length=64, db_index=True)  # a task's id
+    used_at = models.DateTimeField(default=clock.now, db_index=True)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.id

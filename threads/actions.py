@@ -27,7 +27,7 @@ from threads.machine import start as begin
 from threads.machine.inputs import Event, Words
 from threads.models import Setup, Thread
 from threads.providers.choice import has_a_price
-from toolbox import registry
+from toolbox import profiles, registry
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def start(asked: Start, *, actor: Actor) -> tuple[str, bool]:
         queue.start(id, KIND, actor.name, codec.dump_state(first.state), mission=id)
         Thread.objects.create(
             task_id=id,
-            setup=_setup(asked.tools, with_graph=graph is not None),
+            setup=_setup(asked.tools, graph is not None, actor),
             graph=graph,
             instructions=asked.instructions.strip(),
             title=asked.title or title_for(asked.request),
@@ -103,8 +103,13 @@ def _graph(given: str | dict[str, Any] | None, actor: Actor) -> Graph | None:
     return graphs.get(given, locked=True)
 
 
-def _setup(names: list[str] | None, with_graph: bool) -> Setup:
-    specs = [tool.spec() for tool in registry.tools.values() if with_graph or not tool.needs_graph]
+def _setup(names: list[str] | None, with_graph: bool, actor: Actor) -> Setup:
+    allowed = {
+        name: tool
+        for name, tool in registry.tools.items()
+        if tool.for_threads and (actor.is_person or profiles.offers_an_agents_thread(tool.profile))
+    }
+    specs = [tool.spec() for tool in allowed.values() if with_graph or not tool.needs_graph]
     specs += [
         {"name": name, "description": tool.description, "parameters": tool.parameters()}
         for name, tool in own_tools.TOOLS.items()
@@ -113,7 +118,7 @@ def _setup(names: list[str] | None, with_graph: bool) -> Setup:
         available = [spec["name"] for spec in specs]
         for name in names:
             if name not in available:
-                cause = "needs a graph" if name in registry.tools else "is no tool of this server's"
+                cause = "needs a graph" if name in allowed else "is no tool that it may have"
                 raise Refusal(400, f"tools: {name!r} {cause}. This thread can have: {', '.join(available)}.")
         specs = [spec for spec in specs if spec["name"] in names]
     defaults = {"system": reading.SYSTEM, "tools": specs}

@@ -85,4 +85,5 @@ class ServerWorld:
         return partial(flights.consult, tool, call.rule_key, call.to_run, self._call(call)), calls.RULE_S
 
     def _call(self, call: OpenCall) -> Call:
-        return Call(call.id, self.task.id, call.approval.by if call.approval else None, self.frozen.graph)
+        approver = call.approval.by if call.approval else None
+        return Call(call.id, self.task.id, approver, self.frozen.graph, self.task.owner)

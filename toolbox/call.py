@@ -11,6 +11,7 @@ class Call:
     thread: str | None = None
     approved_by: str | None = None
     graph: str | None = None
+    owner: str = ""  # who started the work that it is part of
 
 
 class ToolError(Exception):

@@ -53,7 +53,7 @@ def rule_asks(tool: Tool, arguments: dict[str, Any], call: Call) -> bool:
         return True
 
 
-def run(tool: Tool, arguments: dict[str, Any], call: Call) -> str:
+def run(tool: Tool, arguments: dict[str, Any], call: Call, limit: int = MAX_RESULT_BYTES) -> str:
     """Whatever happens is a result that the model can read."""
     try:
         value = _awaited(tool.function(**tool.signature.validate(arguments), **_call(tool, call)), tool.timeout_s)
@@ -62,7 +62,7 @@ def run(tool: Tool, arguments: dict[str, Any], call: Call) -> str:
         if not isinstance(error, ToolError):
             log_bug(log, f"The tool {tool.name} failed", error)
         text = f"Error: {_cause(error)}"
-    return excerpt(storable(text), MAX_RESULT_BYTES)
+    return excerpt(storable(text), limit)
 
 
 def _call(tool: Tool, call: Call) -> dict[str, Call]:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from flowrs.actors import Actor
 from toolbox.call import Call
+from toolbox.profiles import Profile
 from toolbox.signature import Signature
 
 
@@ -24,6 +25,9 @@ class Proposal(Protocol):
     def evidence(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
         """The `template` for the item's card, and what it needs."""
 
+    def diff(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, str] | None:
+        """The change as a `path` and a unified `patch`, for a runtime to display."""
+
     def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
         """The call's result. Raises ToolError when the proposal has gone stale."""
 
@@ -39,6 +43,16 @@ class Tool:
     timeout_s: float = 300
     needs_graph: bool = False
     proposal: Proposal | None = None
+    profile: Profile = "plan"  # the narrowest that offers it
+    for_threads: bool = True
+    read_only: bool = False
+    harmless: bool = False  # it changes something, and destroys nothing
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], more: str = "", **options: Any) -> "Tool":
+        """A built-in tool, described by its docstring and `more`."""
+        description = " ".join((function.__doc__ or "").split()) + more
+        return cls(function.__name__, description, Signature(function), function, **options)
 
     def spec(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "parameters": self.signature.schema}

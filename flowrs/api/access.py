@@ -11,15 +11,16 @@ from flowrs.actors import Actor
 from flowrs.config import config, token_digest
 from flowrs.refusals import Refusal
 
+NO_TOKEN = "Send a token, as `Authorization: Bearer TOKEN` or `x-flowrs-agent-token: TOKEN`."
 
-def of_tokens(headers: Any) -> Actor | None:
-    """None when no token was sent. With both tokens a request is an agent's, and with any wrong one nobody's."""
+
+def holders(headers: Any) -> list[Actor]:
+    """Whose tokens a request carries. Any wrong one refuses it."""
     tokens = [headers["x-flowrs-agent-token"]] if "x-flowrs-agent-token" in headers else []
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         tokens.append(token)
-    holders = [_holder(token.strip()) for token in tokens]
-    return actors.AGENT if actors.AGENT in holders else next(iter(holders), None)
+    return [_holder(token.strip()) for token in tokens]
 
 
 def _holder(token: str) -> Actor:
@@ -35,10 +36,10 @@ class Credentials(SessionAuthentication):
     """A token decides alone. A session counts only where there is none, and needs Django's CSRF token to write."""
 
     def authenticate(self, request: Request) -> tuple[Any, Actor]:
-        if actor := of_tokens(request.headers):
-            return None, actor
+        if sent := holders(request.headers):
+            return None, min(sent, key=lambda holder: holder.is_person)  # with both tokens it is an agent's
         if config().journal and (signed_in := super().authenticate(request)):
             if actor := actors.of_user(signed_in[0]):
                 return signed_in[0], actor
             raise Refusal(403, f"Your account lacks the permission {actors.DECIDE}.")
-        raise Refusal(401, "Send a token, as `Authorization: Bearer TOKEN` or `x-flowrs-agent-token: TOKEN`.")
+        raise Refusal(401, NO_TOKEN)

@@ -13,17 +13,21 @@ from flowrs.refusals import Refusal
 from flowrs.text import from_json
 
 
+def json_body(content: bytes) -> dict[str, Any]:
+    try:
+        body = from_json(content)
+    except ValueError as error:
+        raise Refusal(400, f"The body is not usable JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise Refusal(400, "The body must be a JSON object.")
+    return body
+
+
 class StrictJSONParser(BaseParser):
     media_type = "application/json"
 
     def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None) -> Any:
-        try:
-            body = from_json(stream.read())
-        except ValueError as error:
-            raise Refusal(400, f"The body is not usable JSON: {error}.") from None
-        if not isinstance(body, dict):
-            raise Refusal(400, "The body must be a JSON object.")
-        return body
+        return json_body(stream.read())
 
 
 class AlwaysJSON(BaseContentNegotiation):

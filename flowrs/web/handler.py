@@ -1,7 +1,7 @@
 """Django's synchronous handler on a few lasting threads.
 
 Django's own ASGI handler starts a thread, and so a database connection, for each request. A view that has to wait
-must not hold one of ours: it answers with `WaitFor`, and is called again when its subject changes.
+must not hold one of ours: it answers with `WaitFor` and is called again when its subject changes, or with `HandOver`.
 """
 
 import asyncio
@@ -10,17 +10,23 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core import signals
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
+from django.db import close_old_connections
+from django.http import HttpResponse, HttpResponseBase
 
 from flowrs.web.changes import changes
 
-THREADS = 4
-
 Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Application = Callable[[Message, Receive, Send], Awaitable[None]]
+T = TypeVar("T")
+
+_pool = ThreadPoolExecutor(4, thread_name_prefix="web")
 
 
 @dataclass(frozen=True)
@@ -31,49 +37,88 @@ class WaitFor:
     seconds: float
 
 
+class HandOver(HttpResponse):
+    """The request has passed the middleware and the view's checks, and an ASGI application is to answer it."""
+
+    def __init__(self, application: Application) -> None:
+        super().__init__()
+        self.application = application
+        del self["Content-Type"]
+
+
+async def in_pool(work: Callable[[], T]) -> T:
+    """How such an application reaches the database."""
+
+    def on_a_sound_connection() -> T:
+        close_old_connections()
+        return work()
+
+    return await asyncio.get_running_loop().run_in_executor(_pool, on_a_sound_connection)
+
+
 class PooledHandler(BaseHandler):
     def __init__(self) -> None:
         self.load_middleware()
-        self.pool = ThreadPoolExecutor(THREADS, thread_name_prefix="web")
 
-    async def __call__(
-        self, scope: Message, receive: Callable[[], Awaitable[Message]], send: Callable[[Message], Awaitable[None]]
-    ) -> None:
-        body: list[bytes] = []
-        while True:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                return
-            body.append(message["body"])
-            if not message.get("more_body"):
-                break
-
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if (body := await _body(receive)) is None:
+            return None
         loop, began = asyncio.get_running_loop(), time.monotonic()
         disconnected = asyncio.ensure_future(receive())
         try:
             while not disconnected.done():
                 looked = time.monotonic()
-                start, content, wait = await loop.run_in_executor(self.pool, self._respond, scope, b"".join(body))
+                response, content = await loop.run_in_executor(_pool, self._respond, scope, body)
+                if isinstance(response, HandOver):
+                    return await _hand_over(response, scope, body, disconnected, send)
+                wait = getattr(response, "wait_for", None)
                 if not wait or (left := began + wait.seconds - time.monotonic()) <= 0:
-                    await send(start)
-                    await send({"type": "http.response.body", "body": content})
-                    return
+                    if scope["method"] != "HEAD" and response.status_code not in (204, 304):
+                        response["Content-Length"] = len(content)
+                    await send(
+                        {"type": "http.response.start", "status": response.status_code, "headers": _headers(response)}
+                    )
+                    return await send({"type": "http.response.body", "body": content})
                 await changes.wait(wait.subject, since=looked, seconds=left)
         finally:
             disconnected.cancel()
 
-    def _respond(self, scope: Message, body: bytes) -> tuple[Message, bytes, WaitFor | None]:
+    def _respond(self, scope: Message, body: bytes) -> tuple[HttpResponseBase, bytes]:
         signals.request_started.send(sender=type(self), scope=scope)
         request = ASGIRequest(scope, io.BytesIO(body))
         request.META["CONTENT_LENGTH"] = str(len(body))  # a chunked body has none, and DRF would read it as empty
         response = self.get_response(request)
         try:
-            content = b"".join(response)
+            return response, b"".join(response)
         finally:
             response.close()
-        if scope["method"] != "HEAD" and response.status_code not in (204, 304):
-            response["Content-Length"] = len(content)
-        cookies = [("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()]
-        headers = [(name.encode(), value.encode("latin-1")) for name, value in (*response.items(), *cookies)]
-        start = {"type": "http.response.start", "status": response.status_code, "headers": headers}
-        return start, content, getattr(response, "wait_for", None)
+
+
+async def _body(receive: Receive) -> bytes | None:
+    """None if the client has gone."""
+    parts = []
+    while (message := await receive())["type"] != "http.disconnect":
+        parts.append(message["body"])
+        if not message.get("more_body"):
+            return b"".join(parts)
+    return None
+
+
+def _headers(response: HttpResponseBase) -> list[tuple[bytes, bytes]]:
+    cookies = [("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()]
+    return [(name.encode(), value.encode("latin-1")) for name, value in (*response.items(), *cookies)]
+
+
+async def _hand_over(
+    response: HandOver, scope: Message, body: bytes, disconnected: Awaitable[Message], send: Send
+) -> None:
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await asyncio.shield(disconnected)
+
+    async def send_with_our_headers(message: Message) -> None:
+        is_start = message["type"] == "http.response.start"
+        await send(message | {"headers": [*message["headers"], *_headers(response)]} if is_start else message)
+
+    await response.application(scope, receive, send_with_our_headers)

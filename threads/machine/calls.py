@@ -9,8 +9,7 @@ from threads.machine.effects import Consult, FileItem, Send
 from threads.machine.inputs import CutOff, Decision, Dispatch, Result, Ruled, Verdict
 from threads.machine.state import Approval, OpenCall, State
 from threads.machine.transitions import Stage
-
-MAY_HAVE_HAPPENED = "It may possibly have happened, and it will not be sent again. Check before you repeat it."
+from toolbox import outcomes
 
 
 def dispatch(change: Change, input: Dispatch) -> None:
@@ -18,7 +17,7 @@ def dispatch(change: Change, input: Dispatch) -> None:
     if not (call := state.call(Stage.READY, id=input.call)):
         return
     if call.sends and (verdict.fault or not verdict.repeatable):
-        change.finish(call, "answered at once", f"Error: the server stopped during this call. {MAY_HAVE_HAPPENED}")
+        change.finish(call, "answered at once", outcomes.CUT_OFF)
     elif fault := _fault(state, call, verdict):
         change.finish(call, "answered at once", f"Error: {fault}")
     elif call.tool in own_tools.TOOLS:
@@ -61,9 +60,9 @@ def cut_off(change: Change, input: CutOff) -> None:
     if not (call := change.state.call(Stage.SENT, key=input.key)):
         return
     if input.reason == "deadline":
-        change.finish(call, "may have happened", f"Error: this call ran past its deadline. {MAY_HAVE_HAPPENED}")
+        change.finish(call, "may have happened", outcomes.PAST_DEADLINE)
     elif not call.repeatable:
-        change.finish(call, "may have happened", f"Error: the server stopped during this call. {MAY_HAVE_HAPPENED}")
+        change.finish(call, "may have happened", outcomes.CUT_OFF)
     elif call.sends % limits.SENDS:
         change.note(f"The server stopped during {call.tool}, which is safe to repeat.", call=call.id)
         change.move(call, "cut off, repeatable")
@@ -83,9 +82,7 @@ def decided(change: Change, call: OpenCall, decision: Decision) -> None:
     elif decision.state == "answered":
         change.finish(call, "a person settles it", decision.text, by=decision.by)
     elif decision.state == "rejected":
-        outcome = "declined to answer" if decision.about == "question" else "rejected this call, so it did not run"
-        reason = f" Their reason: {decision.text}" if decision.text else ""
-        change.finish(call, "a person settles it", f"Error: a person {outcome}.{reason}", by=decision.by)
+        text = outcomes.rejected(decision.text, question=decision.about == "question")
+        change.finish(call, "a person settles it", text, by=decision.by)
     else:
-        why = decision.result or "Nobody decided in time."
-        change.finish(call, "stale or expired", f"Error: this call is {decision.state} and did not run. {why}")
+        change.finish(call, "stale or expired", outcomes.lapsed(decision.state, decision.result))

@@ -7,6 +7,7 @@ from flowrs.text import excerpt, to_json
 from threads.machine.own_tools import INJECTED
 from threads.machine.state import Entry, State
 from threads.machine.transcript import Assistant, Message, ToolCall, ToolResult, User
+from toolbox import outcomes
 
 SYSTEM = f"""\
 You are an agent that can wait. Make at most one tool call in a reply. When the work is done, reply in words.
@@ -145,10 +146,7 @@ def _first_words(entry: Entry, newer_graph: Any) -> str:
 def _result_text(entry: Entry, reader: Reader) -> str:
     text = entry.body["text"]
     if approval := entry.body.get("approval"):
-        if "arguments" in approval:
-            text += f"\n\nA person changed the arguments before approving, to: {to_json(approval['arguments'])}"
-        if approval["text"]:
-            text += f"\n\nThe person who approved wrote: {approval['text']}"
+        text += outcomes.of_approval(approval.get("arguments"), approval["text"])
     return reader.fit(text)
 
 

@@ -1,0 +1,85 @@
+"""A workspace is how a caller with no graph of its own, over RAP or MCP, says which graph it means."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from flowrs import clock
+from flowrs.actors import Actor
+from flowrs.refusals import Refusal
+from flowrs.text import digest, to_json
+from journal import actions
+from journal.models import Task
+from lab import graphs
+from lab.models import Graph, Workspace
+from toolbox.call import Call, ToolError
+from toolbox.definition import Tool
+
+KEPT_UNUSED = timedelta(days=1)
+EMPTY = {"name": "untitled", "rate_hz": 1000, "nodes": {}}
+
+
+def workspace_open(call: Call, graph: str | dict[str, Any] | None = None) -> str:
+    """Open a workspace, and pass its handle as `workspace` to the graph tools. `graph` is a stored graph's id, or a
+    document to store; without it the graph is empty. A workspace ends after a day unused."""
+    id = f"ws-{digest(call.id)[:20]}"  # so that a resend opens no second one
+    with transaction.atomic():
+        if actions.locked(call.id).state == Task.State.CLOSED:
+            raise ToolError("the call was cancelled.")
+        if not (workspace := Workspace.objects.filter(id=id).first()):
+            stored = _graph(graph, Actor("agent", call.owner))
+            workspace = Workspace.objects.create(
+                id=id, owner=call.owner, graph=stored, opened_by=call.id, is_scratch=graph is None
+            )
+    return to_json({"workspace": id, "graph": workspace.graph_id, "version": workspace.graph.version})
+
+
+def workspace_close(workspace: str) -> str:
+    """Close a workspace. Its graph stays stored, unless it is still the empty one."""
+    _close(Workspace.objects.filter(id=workspace))
+    return to_json({"closed": workspace})
+
+
+def graph_in(workspace: object) -> str:
+    """Counts as a use."""
+    found = Workspace.objects.filter(id=workspace if isinstance(workspace, str) else "")
+    if not found.filter(used_at__gt=clock.now() - KEPT_UNUSED).update(used_at=clock.now()):
+        raise ToolError("workspace: none is open under that handle. Call workspace_open, and pass what it answers.")
+    return found.values_list("graph", flat=True).get()
+
+
+def close_those_opened_by(tasks: Iterable[str]) -> None:
+    _close(Workspace.objects.filter(opened_by__in=tasks))
+
+
+def close_unused() -> None:
+    _close(Workspace.objects.filter(used_at__lte=clock.now() - KEPT_UNUSED).order_by("used_at")[:100])
+
+
+def _graph(given: str | dict[str, Any] | None, actor: Actor) -> Graph:
+    try:
+        return (
+            graphs.get(given)
+            if isinstance(given, str)
+            else graphs.create(EMPTY if given is None else given, actor=actor)
+        )
+    except Refusal as refusal:
+        raise ToolError(f"graph: {refusal.detail}") from None
+
+
+def _close(workspaces: QuerySet[Workspace]) -> None:
+    for workspace in list(workspaces):
+        with transaction.atomic():
+            untouched = Graph.objects.select_for_update().filter(id=workspace.graph_id, version=1).first()
+            workspace.delete()
+            if workspace.is_scratch and untouched and not (untouched.workspaces.exists() or graphs.in_use(untouched)):
+                untouched.delete()
+
+
+TOOLS = [
+    Tool.of(function, repeatable=True, profile="critic", for_threads=False, harmless=True)
+    for function in (workspace_open, workspace_close)
+]

@@ -1,0 +1,58 @@
+"""Where answers may go, as a channel of the outbox."""
+
+from ipaddress import ip_address
+
+from flowrs.actors import SYSTEM
+from flowrs.config import BadSetting, config
+from flowrs.refusals import Refusal
+from journal import actions, erasure
+from journal.outbox import resolving, urls
+from journal.outbox.addresses import Address
+from journal.outbox.channels import Channel, channels
+
+CHANNEL = "rap"
+
+
+def listed() -> dict[str, urls.Target]:
+    targets = []
+    for number, entry in enumerate(config().rap_callback_origins, 1):
+        try:
+            targets.append(urls.parse(entry))
+            if targets[-1].path != "/":
+                raise ValueError("must be a scheme, a host and a port, with no path")
+        except ValueError as error:
+            raise BadSetting(f"FLOWRS_RAP_CALLBACK_ORIGINS: entry {number} {error}") from None
+    return {target.origin: target for target in targets}
+
+
+def admit(url: str) -> None:
+    """It may wait for a lookup, so call it outside a transaction."""
+    try:
+        target = urls.parse(url)
+    except ValueError as error:
+        raise Refusal(400, f"callback_url: It {error}.") from None
+    if cause := resolving.vet(target, channels[CHANNEL]):
+        cure = " FLOWRS_RAP_CALLBACK_ADDRS can name it." if target.origin in listed() else ""
+        raise Refusal(403, f"callback_url: {cause}.{cure}")
+
+
+class Callbacks(Channel):
+    @property
+    def attempts(self) -> int:
+        return config().rap_attempts
+
+    @property
+    def keep_given_up_s(self) -> float:
+        return config().rap_keep_failed_s
+
+    def refusal(self, origin: str) -> str | None:
+        return None if origin in listed() else f"{origin} is not in FLOWRS_RAP_CALLBACK_ORIGINS"
+
+    def may_dial(self, origin: str, address: Address) -> bool:
+        target = listed().get(origin)
+        is_the_listed_literal = target is not None and target.is_literal and ip_address(target.host) == address
+        return is_the_listed_literal or address in config().rap_callback_addrs
+
+    def finished(self, about: str, delivered: bool) -> None:
+        actions.end(actions.locked(about), "Its deliveries were cancelled.", actor=SYSTEM)
+        erasure.erase_small_task(about)

@@ -1,0 +1,171 @@
+"""A call as a kind of journal task. It keeps a thread's rules: gate, record, send, and never resend what is unsafe."""
+
+import sys
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+from flowrs.actors import Actor
+from flowrs.config import config
+from journal.models import Task
+from journal.slice import Slice
+from journal.store import Queued
+from lab import workspaces
+from rap import answering, catalogue, messages
+from rap.models import Invocation
+from review import items
+from review.models import Item
+from toolbox import calls, outcomes, registry
+from toolbox.call import Call, ToolError
+from toolbox.definition import Tool
+from toolbox.outcomes import MAY_HAVE_HAPPENED
+
+MAX_SENDS = 5
+RULE = "rule"  # the key of the flight that consults a gate
+
+
+@dataclass
+class Memory:
+    phase: str = "queued"  # then consulting, awaiting_approval or running
+    graph: str | None = None
+    item: str | None = None
+    ruling: bool | None = None
+    approval: dict[str, Any] | None = None  # the decision, as it was posted
+    sends: int = 0
+    repeatable: bool = False  # as the tool was when last sent
+
+
+class CallKind:
+    format = 1
+
+    def run(self, slice: Slice) -> None:
+        run = _Run(slice)
+        for input in slice.inputs:
+            if (text := run.take(input)) is not None:
+                return run.answer(text)
+        try:
+            return run.dispatch() if run.memory.phase == "queued" else run.wait()
+        except ToolError as error:
+            return run.answer(f"Error: {error}" + (f" {MAY_HAVE_HAPPENED}" if run.memory.sends else ""))
+
+    def cancel(self, slice: Slice, actor: Actor, reason: str) -> None:
+        run = _Run(slice)
+        applied = any(input.body.get("state") == "approved" and input.body.get("result") for input in slice.inputs)
+        fate = (
+            "It had been approved and applied."
+            if applied
+            else MAY_HAVE_HAPPENED
+            if run.memory.sends
+            else "It did not run."
+        )
+        answering.answer(slice, run.invocation, f"Error: this call was cancelled. {reason} {fate}")
+
+    def erase(self, task: str) -> bool:
+        return answering.erase(task)
+
+
+class _Run:
+    def __init__(self, slice: Slice) -> None:
+        self.slice = slice
+        self.memory = Memory(**slice.task.memory)
+        self.invocation = Invocation.objects.get(pk=slice.task.id)
+
+    def take(self, input: Queued) -> str | None:
+        """The call's result, if this input ends it."""
+        memory, body = self.memory, input.body
+        match memory.phase, input.kind:
+            case "consulting", "ruled" | "cut_off":
+                memory.phase, memory.ruling = "queued", body.get("asks", True)
+            case "awaiting_approval", "decision" if body["item"] == memory.item:
+                return self._decided(body)
+            case "running", "result":
+                return str(body["text"])
+            case "running", "cut_off" if body["reason"] == "deadline":
+                return outcomes.PAST_DEADLINE
+            case "running", "cut_off" if not memory.repeatable or memory.sends >= MAX_SENDS:
+                return outcomes.CUT_OFF
+            case "running", "cut_off":
+                memory.phase = "queued"
+        return None
+
+    def _decided(self, decision: dict[str, Any]) -> str | None:
+        if decision["state"] == Item.State.APPROVED:
+            self.memory.phase, self.memory.approval = "queued", decision
+            return decision.get("result")
+        if decision["state"] == Item.State.REJECTED:
+            return outcomes.rejected(decision["text"])
+        return outcomes.lapsed(decision["state"], decision.get("result"))
+
+    def dispatch(self) -> None:
+        memory, tool = self.memory, self._tool()
+        if memory.sends and not tool.repeatable:
+            raise ToolError("the server stopped during this call.")
+        arguments = self._arguments(tool)
+        approver = memory.approval and memory.approval["by"]
+        call = answering.call_of(self.slice, self.invocation, approved_by=approver, graph=memory.graph)
+        if (vetted := calls.vet(tool, arguments, call)).fault:
+            raise ToolError(vetted.fault)
+        if vetted.by_rule and memory.ruling is None and not approver:
+            memory.phase = "consulting"
+            self.slice.launch(RULE, partial(_consult, tool, arguments, call), calls.RULE_S)
+        elif vetted.gated and not approver and not (vetted.by_rule and memory.ruling is False):
+            self._ask(tool, arguments, vetted.shown)
+        else:
+            memory.phase, memory.ruling = "running", None
+            memory.sends, memory.repeatable = memory.sends + 1, tool.repeatable
+            work = partial(_run_tool, tool, arguments, call, self.invocation.names or {})
+            self.slice.launch(f"send-{memory.sends}", work, tool.timeout_s)
+        self.wait()
+
+    def _tool(self) -> Tool:
+        offered = catalogue.tools()
+        if not (tool := offered.get(name := self.invocation.operation)):
+            raise ToolError(f"no tool is named {name!r} here. There are: {', '.join(offered)}.")
+        return tool
+
+    def _arguments(self, tool: Tool) -> dict[str, Any]:
+        if self.memory.approval:
+            return dict(self.memory.approval["arguments"])
+        if not isinstance(self.invocation.arguments, dict):
+            raise ToolError("the arguments must be one JSON object.")
+        arguments = dict(self.invocation.arguments)
+        if tool.needs_graph:
+            self.memory.graph = workspaces.graph_in(arguments.pop("workspace", None))
+        return arguments
+
+    def _ask(self, tool: Tool, arguments: dict[str, Any], shown: Any) -> None:
+        task, door = self.slice.task, self.invocation.get_door_display()
+        about = {"tool": tool.name, "arguments": arguments, "shown": shown}
+        context = {"title": f"Called over {door} by {task.owner}"}
+        item = items.file(Item.Kind.APPROVAL, f"call:{task.id}", task_id=task.id, context=context, **about)
+        self.memory.phase, self.memory.item = "awaiting_approval", item.id
+        Invocation.objects.filter(pk=task.id).update(graph=self.memory.graph or "")
+
+    def wait(self) -> None:
+        memory, name = self.memory, self.invocation.operation
+        asking = memory.phase == "awaiting_approval"
+        wait = {"kind": "person", "item": str(memory.item)} if asking else {"kind": "tool"}
+        state = Task.State.WAITING if asking else Task.State.RUNNING
+        self.slice.save(state, asdict(memory), phase=memory.phase, waits=[wait | {"tool": name}])
+
+    def answer(self, text: str) -> None:
+        approval, tool, diff = self.memory.approval, registry.tools.get(self.invocation.operation), None
+        if approval:
+            text += outcomes.of_approval(approval["arguments"] if approval["edited"] else None, approval["text"])
+        if self.memory.item and tool and tool.proposal:
+            item = Item.objects.get(id=self.memory.item)
+            diff = tool.proposal.diff(item.shown, approval["arguments"] if approval else item.arguments)
+        answering.answer(self.slice, self.invocation, text, diff)
+
+
+def _consult(tool: Tool, arguments: dict[str, Any], call: Call) -> tuple[str, dict[str, Any]]:
+    return "ruled", {"asks": calls.rule_asks(tool, arguments, call)}
+
+
+def _run_tool(tool: Tool, arguments: dict[str, Any], call: Call, names: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    whole = calls.run(tool, arguments, call, limit=sys.maxsize)
+    return "result", {"text": messages.fitted(names, whole, config().rap_max_result_bytes)}
+
+
+def uses_graph(graph: str) -> bool:
+    return Invocation.objects.filter(is_live=True, graph=graph).exists()

@@ -1,0 +1,62 @@
+"""The tools that the doors offer under the operator's profile."""
+
+from typing import Any
+
+from flowrs.config import config
+from toolbox import profiles, registry
+from toolbox.definition import Tool
+from toolbox.sources import Source, sources
+
+DEFAULT_DURATION_S = 86_400
+MAX_DURATION_S = 30 * 86_400
+
+WORKSPACE = {"type": "string", "description": "The handle that workspace_open gave."}
+DURATION = {"type": "number", "exclusiveMinimum": 0, "maximum": MAX_DURATION_S, "default": DEFAULT_DURATION_S}
+ASKS = " It waits for a person's approval, which can take days."
+MAY_ASK = " Some calls wait for a person's approval, which can take days."
+
+
+def tools() -> dict[str, Tool]:
+    return {name: tool for name, tool in registry.tools.items() if profiles.offers(tool.profile)}
+
+
+def watchable() -> dict[str, Source]:
+    return {name: source for name, source in sources.items() if profiles.offers(source.profile)}
+
+
+def describe(tool: Tool) -> dict[str, Any]:
+    """An operator's tool may do anything, so only what the built-in ones vouch for is called harmless."""
+    schema, is_gated = tool.signature.schema, tool.approval is not False
+    if tool.needs_graph:
+        schema = _with(schema, workspace=WORKSPACE) | {"required": ["workspace", *schema.get("required", ())]}
+    warning = "" if tool.proposal or not is_gated else MAY_ASK if callable(tool.approval) else ASKS
+    annotations = {
+        "readOnly": tool.read_only,
+        "destructive": not (tool.read_only or tool.harmless),
+        "idempotent": tool.read_only,  # `repeatable` promises that only under the same id
+        "longRunning": is_gated,
+    }
+    return _definition(tool.name, tool.description + warning, schema, annotations)
+
+
+def toolset() -> dict[str, Any]:
+    watching = {"readOnly": True, "destructive": False, "idempotent": False, "longRunning": True}
+    subscriptions = [
+        _definition(name, source.description, _with(source.signature.schema, duration_s=DURATION), watching)
+        for name, source in watchable().items()
+    ]
+    return {
+        "name": "flowrs",
+        "description": "Tools whose calls survive a restart, and wait for a person where they must.",
+        "endpoint": f"{config().public_url}/rap/invoke",
+        "tools": [*map(describe, tools().values()), *subscriptions],
+        "needsMigration": False,
+    }
+
+
+def _with(schema: dict[str, Any], **properties: Any) -> dict[str, Any]:
+    return schema | {"properties": properties | schema["properties"]}
+
+
+def _definition(name: str, description: str, schema: Any, annotations: dict[str, bool]) -> dict[str, Any]:
+    return {"name": name, "description": description, "inputSchema": schema, "annotations": annotations}

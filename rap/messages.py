@@ -1,0 +1,61 @@
+"""The bodies of callbacks, within the size limit. Standard library only."""
+
+import json
+from bisect import bisect_right
+from typing import Any
+
+from flowrs.text import to_json
+
+LINE = 120
+
+
+def result(names: dict[str, Any], text: str, limit: int, *, diff: Any = None, subscription: bool = False) -> str:
+    """The text comes before anything that is only for display."""
+    message = _envelope(names) | ({"subscription": True} if subscription else {})
+    message["text"] = fitted(names, text, limit - 20 * subscription)
+    line = [{"type": "text", "content": _line(text)}]
+    for display in ([{"type": "diff", "content": diff}, *line] if diff else line, line):
+        if _size(whole := message | {"display_as": display}) <= limit:
+            return to_json(whole)
+    return to_json(message)
+
+
+def event(names: dict[str, Any], content: dict[str, Any], final: bool) -> str:
+    ending = {"final": True} if final else {}
+    route = {"type": "subscription_event", "group_id": names["group_id"], "tool_call_id": names["id"]}
+    return to_json(route | {"text": to_json(content | ending), "associative": True} | ending)
+
+
+def fitted(names: dict[str, Any], text: str, limit: int) -> str:
+    """The text, or as many of its characters as fit in a body of `limit` bytes and a note that says so."""
+    envelope = _envelope(names)
+    if len(text) <= limit and _size(envelope | {"text": text}) <= limit:
+        return text
+    note = f"\n[Cut here: the result has {len(text.encode())} bytes, and FLOWRS_RAP_MAX_RESULT_BYTES is {limit}.]"
+    lengths = range(1, min(len(text), limit))
+    return text[: bisect_right(lengths, limit, key=lambda n: _size(envelope | {"text": text[:n] + note}))] + note
+
+
+def _envelope(names: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "tool_result", **names}
+
+
+def _size(message: dict[str, Any]) -> int:
+    return len(to_json(message).encode())
+
+
+def _line(text: str) -> str:
+    """The plain fields of a JSON object, or else the start of the text."""
+    try:
+        fields = json.loads(text[:100_000]).items()
+        text = ", ".join(f"{name} {_brief(value)}" for name, value in fields).encode(errors="replace").decode()
+    except (ValueError, AttributeError, RecursionError):
+        text = text[: 4 * LINE]
+    line = " ".join(text.split()) or "(no output)"
+    return line if len(line) <= LINE else line[: LINE - 1] + "…"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"({', '.join(list(value)[:5])})"
+    return f"({len(value)} items)" if isinstance(value, list) else str(value)

@@ -1,0 +1,118 @@
+"""A subscription as a kind of journal task: a confirmation, numbered events within a bound, and a last one."""
+
+from typing import Any
+
+from flowrs import clock, sql
+from flowrs.actors import Actor
+from flowrs.config import config
+from flowrs.text import to_json
+from journal.models import Task
+from journal.outbox import lanes
+from journal.slice import Slice
+from rap import answering, catalogue, messages
+from rap.callbacks import CHANNEL
+from rap.models import Invocation, Subscription
+from toolbox.call import ToolError
+from toolbox.sources import News, sources
+
+MAX_UNDELIVERED = 32
+END = "end"  # the key of its timer
+
+
+class SubscriptionKind:
+    format = 1
+
+    def run(self, slice: Slice) -> None:
+        invocation = _invocation(slice)
+        if hasattr(invocation, "subscription"):
+            _Stream(slice, invocation).take(News(slice.task.memory))
+            return
+        try:
+            news = _confirm(slice, invocation)
+        except ToolError as error:
+            answering.answer(slice, invocation, f"Error: {error}")
+        else:
+            _Stream(slice, invocation).take(news)
+
+    def cancel(self, slice: Slice, actor: Actor, reason: str) -> None:
+        if hasattr(invocation := _invocation(slice), "subscription"):
+            _Stream(slice, invocation).end({"ended": "cancelled", "reason": reason})
+        else:
+            answering.answer(slice, invocation, f"Error: this call was cancelled. {reason} It did not run.")
+
+    def erase(self, task: str) -> bool:
+        return answering.erase(task)
+
+
+def _invocation(slice: Slice) -> Invocation:
+    return Invocation.objects.select_related("subscription").get(pk=slice.task.id)
+
+
+def _confirm(slice: Slice, invocation: Invocation) -> News:
+    if not (source := catalogue.watchable().get(invocation.operation)):
+        raise ToolError(f"this server no longer offers {invocation.operation}.")
+    if not isinstance(invocation.arguments, dict):
+        raise ToolError("the arguments must be one JSON object.")
+    arguments = dict(invocation.arguments)
+    seconds = _duration(arguments.pop("duration_s", None))
+    values = source.signature.validate(arguments)
+    sql.lock("subscriptions")
+    if Subscription.objects.filter(is_live=True).count() >= (most := config().rap_subscriptions):
+        raise ToolError(f"{most} subscriptions are live, the limit in FLOWRS_RAP_SUBSCRIPTIONS. Cancel one first.")
+    subject, news = source.open(answering.call_of(slice, invocation), values)
+
+    lane = lanes.open(CHANNEL, invocation.callback_url, about=invocation.pk, owner=slice.task.owner)
+    Invocation.objects.filter(pk=invocation.pk).update(callback_url="")
+    ends_at = Subscription.objects.create(
+        invocation=invocation, lane=lane, subject=subject, ends_at=clock.after(seconds)
+    ).ends_at
+    slice.set_timer(END, seconds)
+    text = to_json({"subscription": invocation.pk, "task": subject, "ends_at": clock.iso(ends_at)})
+    body = messages.result(invocation.names, text, config().rap_max_result_bytes, subscription=True)
+    lanes.put(lane, body, label="tool_result")
+    return news
+
+
+def _duration(given: Any) -> float:
+    if given is None:
+        return catalogue.DEFAULT_DURATION_S
+    if type(given) not in (int, float) or not 0 < given <= catalogue.MAX_DURATION_S:
+        raise ToolError(
+            f"duration_s must be a number above 0 and at most {catalogue.MAX_DURATION_S}, which is 30 days."
+        )
+    return float(given)
+
+
+class _Stream:
+    def __init__(self, slice: Slice, invocation: Invocation) -> None:
+        self.slice, self.invocation, self.subscription = slice, invocation, invocation.subscription
+
+    def take(self, news: News) -> None:
+        """Send that news, and then the news in each input, until one of them is the last."""
+        inputs = iter(self.slice.inputs)
+        while True:
+            for event in news.events[: -1 if news.final else None]:
+                self._send(event, final=False)
+            if news.final:
+                return self.end(news.events[-1])
+            if not (input := next(inputs, None)):
+                break
+            if input.kind == "timer":
+                return self.end({"ended": "expired", "reason": "Its duration is over."})
+            news = sources[self.invocation.operation].hear(news.state, input.body)
+        self.subscription.save()
+        return self.slice.save(Task.State.WAITING, news.state, phase="subscribed", waits=[{"kind": "event"}])
+
+    def end(self, event: dict[str, Any]) -> None:
+        self._send(event, final=True)
+        self.subscription.is_live = False
+        self.subscription.save()
+        answering.close(self.slice)
+
+    def _send(self, event: dict[str, Any], final: bool) -> None:
+        subscription = self.subscription
+        subscription.seq += 1
+        subscription.dropped += lanes.drop_oldest(subscription.lane, keep=MAX_UNDELIVERED - 1)
+        counts = {"seq": subscription.seq, "dropped": subscription.dropped}
+        body = messages.event(self.invocation.names, counts | event, final)
+        lanes.put(subscription.lane, body, label="subscription_event", last=final, droppable=not final)

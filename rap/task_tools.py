@@ -1,0 +1,79 @@
+"""Looking at a task from outside: `task_read` once, and `rap_watch_task` as it changes."""
+
+from typing import Any
+
+from flowrs import clock
+from flowrs.actors import Actor
+from flowrs.text import to_json
+from journal import queue, store
+from journal.models import Task, Worker
+from rap import accepting
+from rap.models import Invocation, Subscription
+from toolbox.call import Call, ToolError
+from toolbox.definition import Tool
+from toolbox.profiles import Profile
+from toolbox.signature import Signature
+from toolbox.sources import News
+
+NO_SUCH_TASK = "task: there is none with that id."
+
+
+def task_read(task: str) -> str:
+    """Read a task's state and phase and, once a call has ended, its result. A result is erased a day after that, or
+    when its callback has been delivered."""
+    if not (found := Task.objects.filter(id=task).select_related("invocation").first()):
+        raise ToolError(NO_SUCH_TASK)
+    read = _standing(task, found.shown_state(Worker.objects.builds()), found.phase) | {"kind": found.kind}
+    if found.erased_at or (found.erase_at and found.erase_at <= clock.now()):
+        read["erased"] = True
+    elif hasattr(found, "invocation") and found.invocation.result is not None:
+        read["result"] = found.invocation.result
+    return to_json(read)
+
+
+TASK_READ = Tool.of(task_read, repeatable=True, read_only=True, profile="critic", for_threads=False)
+
+
+def _standing(task: str, state: str, phase: str) -> dict[str, Any]:
+    return {"task": task, "state": state, "phase": phase or state}
+
+
+def _arguments(task: str | None = None, call: str | None = None) -> None:
+    """Only its signature is used."""
+
+
+class WatchTask:
+    name = "rap_watch_task"
+    description = (
+        "Subscribe to a task's state and phase, with a last event when it ends. Give `task`, its id, or `call`, the id "
+        "of an earlier tool call in this thread. Events never hold the task's result."
+    )
+    signature = Signature(_arguments)
+    profile: Profile = "critic"
+
+    def open(self, call: Call, arguments: dict[str, Any]) -> tuple[str, News]:
+        if (arguments["task"] is None) == (arguments["call"] is None):
+            raise ToolError("give either task or call.")
+        task = arguments["task"] if arguments["call"] is None else _task_of(call, arguments["call"])
+        if task == call.id:
+            raise ToolError("a subscription cannot watch itself.")
+        if not Task.objects.filter(id=task).update(watched=True):  # from here on its slices report
+            raise ToolError(NO_SUCH_TASK)
+        found = Task.objects.get(id=task)
+        return task, self.hear({}, _standing(task, found.shown_state(Worker.objects.builds()), found.phase))
+
+    def hear(self, state: dict[str, Any], input: dict[str, Any]) -> News:
+        return News(input, [] if input == state else [input], final=input["state"] == Task.State.CLOSED)
+
+
+def _task_of(call: Call, earlier: str) -> str:
+    key = accepting.key_of(accepting.group_of(Actor("agent", call.owner), call.thread or ""), earlier)
+    if not (task := Invocation.objects.filter(key=key).values_list("pk", flat=True).first()):
+        raise ToolError("call: this thread has made no call with that id.")
+    return str(task)
+
+
+def tell_watchers(task: str, state: str, phase: str) -> None:
+    for watcher in Subscription.objects.filter(is_live=True, subject=task).values_list("pk", flat=True):
+        store.lock_trees(watcher)
+        queue.post(watcher, "news", _standing(task, state, phase))

@@ -1,0 +1,24 @@
+"""How a call's fate is worded for the model, whichever door it came through. Standard library only."""
+
+from typing import Any
+
+from flowrs.text import to_json
+
+MAY_HAVE_HAPPENED = "It may possibly have happened, and it will not be sent again. Check before you repeat it."
+CUT_OFF = f"Error: the server stopped during this call. {MAY_HAVE_HAPPENED}"
+PAST_DEADLINE = f"Error: this call ran past its deadline. {MAY_HAVE_HAPPENED}"
+
+
+def rejected(reason: str, *, question: bool = False) -> str:
+    outcome = "declined to answer" if question else "rejected this call, so it did not run"
+    return f"Error: a person {outcome}." + (f" Their reason: {reason}" if reason else "")
+
+
+def lapsed(state: str, why: str | None) -> str:
+    return f"Error: this call is {state} and did not run. {why or 'Nobody decided in time.'}"
+
+
+def of_approval(edit: Any, note: str) -> str:
+    """What follows the result of an approved call."""
+    edited = "" if edit is None else f"\n\nA person changed the arguments before approving, to: {to_json(edit)}"
+    return edited + (f"\n\nThe person who approved wrote: {note}" if note else "")

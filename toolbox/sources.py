@@ -1,0 +1,33 @@
+"""What a subscription can watch. The door numbers, bounds and sends the events; a source only makes them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from toolbox.call import Call
+from toolbox.profiles import Profile
+from toolbox.signature import Signature
+
+
+@dataclass(frozen=True)
+class News:
+    state: dict[str, Any]  # what the source remembers, which survives a restart
+    events: list[dict[str, Any]] = field(default_factory=list)
+    final: bool = False  # the last of those events is the last of all
+
+
+class Source(Protocol):
+    """Both methods run inside a slice, so neither may wait."""
+
+    name: str
+    description: str
+    signature: Signature
+    profile: Profile
+
+    def open(self, call: Call, arguments: dict[str, Any]) -> tuple[str, News]:
+        """The id of what is watched, and the first news. Raises ToolError."""
+
+    def hear(self, state: dict[str, Any], input: dict[str, Any]) -> News:
+        """Takes an input of kind `news` that was posted to the subscription's task."""
+
+
+sources: dict[str, Source] = {}
