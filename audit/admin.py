@@ -1,0 +1,198 @@
+"""The audit log in admin, and the entries that admin's own forms for users and groups add to it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.auth.admin import GroupAdmin, UserAdmin
+from django.contrib.auth.models import Group, User
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path, re_path, reverse
+from django.utils.decorators import method_decorator
+from django.utils.http import content_disposition_header
+from django.utils.text import Truncator
+from django.views.decorators.http import require_POST, require_safe
+
+from audit import export, log
+from audit.models import Entry
+from audit.verify import verify
+from flowrs.actors import RESERVED_NAMES, Actor
+from flowrs.admin import ReadOnlyAdmin, WhenFilter, as_written, link, time_column
+from flowrs.config import config
+from flowrs.refusals import Refusal
+from flowrs.text import to_json
+
+# By the first word of an entry's action.
+SUBJECT_PAGES = {
+    "review": "admin:review_item_change",
+    "task": "admin:journal_task_change",
+    "tree": "admin:journal_task_change",
+}
+
+_at = time_column("time", "at")
+
+
+@admin.register(Entry)
+class EntryAdmin(ReadOnlyAdmin):
+    ordering = ["-seq"]
+    list_filter = ["action", ("at", WhenFilter)]
+    search_fields = ["subject", "actor", "action", "data"]
+    search_help_text = "An id, a name, an action or a digest."
+    fields = ["seq", _at, "actor", "action", "subject", "facts", "previous", "hash"]
+
+    def get_list_display(self, request: HttpRequest) -> list[Any]:
+        @admin.display(ordering="subject")
+        def subject(entry: Entry) -> str:
+            return _subject_link(request, entry, entry.subject) or entry.subject
+
+        return ["seq", _at, "actor", "action", subject, "summary"]
+
+    def get_list_display_links(self, request: HttpRequest, list_display: Any) -> Any:
+        return ["seq", "action"]
+
+    @admin.display(description="data")
+    def summary(self, entry: Entry) -> str:
+        facts = (f"{name}={to_json(value)}" for name, value in entry.data.items() if not name.endswith("_sha256"))
+        return Truncator(" ".join(facts)).chars(70)
+
+    @admin.display(description="data")
+    def facts(self, entry: Entry) -> str:
+        return as_written(entry.data)
+
+    def links(self, request: HttpRequest, obj: Entry) -> list[str | None]:
+        return [
+            _subject_link(request, obj, "Subject"),
+            link(request, "Entries on this subject", "admin:audit_entry_changelist", q=obj.subject),
+        ]
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        return super().changelist_view(request, {"title": "Audit log", "max_rows": f"{export.MAX_ROWS:,}"})
+
+    def get_urls(self) -> list[URLPattern]:
+        staff = self.admin_site.admin_view
+        return [
+            path("verify/", staff(require_POST(self.verify_view)), name="audit_entry_verify"),
+            re_path(r"^export\.(jsonl|csv)$", staff(require_safe(self.export_view)), name="audit_entry_export"),
+            *super().get_urls(),
+        ]
+
+    def verify_view(self, request: HttpRequest) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        verdict = verify()
+        if verdict.fault:
+            messages.error(request, f"The audit log does not verify. {verdict.fault}")
+        else:
+            copy = f"The file matches, and has {verdict.copied:,}." if config().audit_log else "No file is configured."
+            messages.success(request, f"The hash chain is sound. Entries checked: {verdict.entries:,}. {copy}")
+        return redirect("admin:audit_entry_changelist")
+
+    def export_view(self, request: HttpRequest, format: str) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        try:
+            selection = self.get_changelist_instance(request)
+        except IncorrectLookupParameters:
+            raise Refusal(400, "That filter cannot be read. Choose one on the audit log's list.") from None
+        if selection.result_count > export.MAX_ROWS:
+            messages.error(
+                request,
+                f"Nothing was exported: {selection.result_count:,} entries are selected, and an export holds "
+                f"{export.MAX_ROWS:,} at most. Narrow the filters, or take a range by adding "
+                f"?seq__gte=1&seq__lte={export.MAX_ROWS} to this page's address.",
+            )
+            return redirect(reverse("admin:audit_entry_changelist") + selection.get_query_string())
+        write, content_type = export.FORMATS[format]
+        response = HttpResponse(write(selection.queryset.order_by("seq").iterator()), content_type=content_type)
+        response["Content-Disposition"] = str(content_disposition_header(True, f"flowrs-audit.{format}"))
+        return response
+
+
+def _subject_link(request: HttpRequest, entry: Entry, text: str) -> str | None:
+    if entry.action.startswith("delivery."):  # its subject is a delivery or a whole lane, and the search finds both
+        return link(request, text, "admin:journal_delivery_changelist", q=entry.subject)
+    page = SUBJECT_PAGES.get(entry.action.split(".")[0])
+    return link(request, text, page, entry.subject) if page else None
+
+
+def _with_its_entry(view: Callable[..., Any]) -> Callable[..., Any]:
+    """A change and its entry are one commit, made only if the audit file could be written just before."""
+
+    @wraps(view)
+    def audited(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if request.method != "POST":
+            return view(request, *args, **kwargs)
+        log.sync()
+        with transaction.atomic():
+            response = view(request, *args, **kwargs)
+        with suppress(Refusal):  # the change is made, so it must not be reported as refused; the file catches up
+            log.sync()
+        return response
+
+    return audited
+
+
+def _record(request: HttpRequest, account: Any, verb: str, **data: Any) -> None:
+    name = request.user.get_username()
+    actor = Actor("person", f"user:{name}" if name in RESERVED_NAMES else name)
+    log.record(f"{account._meta.model_name}.{verb}", str(account), actor=actor, id=account.pk, **data)
+
+
+def _rights(account: User | Group) -> dict[str, Any]:
+    granted = account.permissions if isinstance(account, Group) else account.user_permissions
+    rights: dict[str, Any] = {
+        "permissions": sorted(map(".".join, granted.values_list("content_type__app_label", "codename")))
+    }
+    if isinstance(account, User):
+        rights |= {"active": account.is_active, "staff": account.is_staff, "superuser": account.is_superuser}
+        rights["groups"] = sorted(account.groups.values_list("name", flat=True))
+    return rights
+
+
+@method_decorator(_with_its_entry, "add_view")
+@method_decorator(_with_its_entry, "change_view")
+@method_decorator(_with_its_entry, "delete_view")
+class AuditedAccounts(admin.ModelAdmin):  # type: ignore[type-arg]
+    def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        _record(request, obj, "added", **_rights(obj))
+        return super().log_addition(request, obj, message)
+
+    def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        fields = [field.lower() for change in message for field in change["changed"]["fields"]]
+        _record(request, obj, "changed", fields=fields, **_rights(obj))
+        return super().log_change(request, obj, message)
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        _record(request, obj, "deleted")
+        super().delete_model(request, obj)
+
+
+admin.site.unregister([User, Group])
+
+
+@admin.register(User)
+@method_decorator(_with_its_entry, "user_change_password")
+class AuditedUserAdmin(AuditedAccounts, UserAdmin):  # type: ignore[type-arg]
+    list_display = ("username", "is_active", "is_staff", "is_superuser", time_column("last sign-in", "last_login"))
+
+
+@admin.register(Group)
+class AuditedGroupAdmin(AuditedAccounts, GroupAdmin):
+    pass
+
+
+@_with_its_entry
+def _change_own_password(request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+    response = admin.AdminSite.password_change(admin.site, request, extra_context)
+    if request.method == "POST" and response.status_code == 302:
+        _record(request, request.user, "changed", fields=["password"])
+    return response
+
+
+admin.site.password_change = _change_own_password  # type: ignore[method-assign]

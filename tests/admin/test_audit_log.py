@@ -1,0 +1,93 @@
+import csv
+import io
+
+import pytest
+from django.contrib.auth.models import Group, Permission, User
+
+from audit import log
+from audit.models import Entry
+from audit.verify import verify
+from flowrs.actors import Actor
+from tests.admin.pages import AUDIT, said
+
+USERS = "/admin/auth/user/"
+PASSWORD = "a long enough password"
+
+
+def test_verifying_names_the_first_bad_entry(auditor):
+    assert "sound. Entries checked: 1." in said(auditor.post(f"{AUDIT}verify/", follow=True))[0]
+    Entry.objects.update(actor="someone else")
+    assert "Entry 1 does not match its hash" in said(auditor.post(f"{AUDIT}verify/", follow=True))[0]
+
+
+def test_a_whole_export_is_the_file_and_a_filtered_one_its_selection(auditor, person, ask, audit_file):
+    person.approve(ask())
+    assert auditor.get(f"{AUDIT}export.jsonl").content == audit_file.read_bytes()
+    assert f"{AUDIT}export.jsonl?action=review.decided" in auditor.get(f"{AUDIT}?action=review.decided").text
+    selected = auditor.get(f"{AUDIT}export.jsonl?action=review.decided")
+    assert selected.content.splitlines() == audit_file.read_bytes().splitlines()[1:]
+
+
+@pytest.mark.parametrize("formula", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1+1", " =1+1", "\uff1d1+1"])
+def test_a_formula_stays_text(auditor, formula):
+    log.announce("user.given_link", formula, actor=Actor("person", formula))
+    row = list(csv.DictReader(io.StringIO(auditor.get(f"{AUDIT}export.csv").text)))[-1]
+    assert (row["actor"], row["subject"], row["hash"]) == (f"'{formula}", f"'{formula}", Entry.objects.last().hash)
+
+
+def test_an_export_over_the_limit_is_refused_and_a_range_is_not(ada, auditor, monkeypatch):
+    monkeypatch.setattr("audit.export.MAX_ROWS", 1)
+    assert "2 entries are selected, and an export holds 1" in said(auditor.get(f"{AUDIT}export.csv", follow=True))[0]
+    assert len(auditor.get(f"{AUDIT}export.jsonl?seq__gte=2&seq__lte=2").content.splitlines()) == 1
+    assert auditor.get(f"{AUDIT}export.csv?seq__gte=soon").status_code == 400
+
+
+def test_other_staff_neither_export_nor_verify(sign_in):
+    alice = sign_in("alice", "reviewer")
+    User.objects.update(is_staff=True)
+    assert (alice.get(f"{AUDIT}export.csv").status_code, alice.post(f"{AUDIT}verify/").status_code) == (403, 403)
+
+
+def test_each_change_to_a_user_is_on_record_without_the_password(ada, audit_file):
+    passwords = {"password1": PASSWORD, "password2": PASSWORD, "usable_password": "true"}
+    ada.post(f"{USERS}add/", {"username": "bo", **passwords})
+    page = f"{USERS}{User.objects.get(username='bo').pk}/"
+    joined = {"date_joined_0": "2026-01-01", "date_joined_1": "00:00"}
+    ada.post(f"{page}change/", {"username": "bo", "is_superuser": "on", **joined})
+    ada.post(f"{page}password/", passwords)
+    ada.post(f"{page}delete/", {"post": "yes"})
+    added, raised, password, deleted = Entry.objects.filter(subject="bo", actor="ada")
+    assert (added.action, raised.action, deleted.action) == ("user.added", "user.changed", "user.deleted")
+    assert (added.data["superuser"], raised.data["superuser"]) == (False, True)
+    assert password.data["fields"] == ["password"]
+    assert PASSWORD not in audit_file.read_text()
+    assert verify().copied == Entry.objects.count()
+
+
+def test_changing_ones_own_password_is_on_record(ada):
+    user = User.objects.get()
+    user.set_password("the one before")
+    user.save()
+    ada.force_login(user)
+    for old in ("a wrong one", "the one before"):
+        ada.post("/admin/password_change/", {"old_password": old, "new_password1": PASSWORD, "new_password2": PASSWORD})
+    assert Entry.objects.get(action="user.changed").subject == "ada"
+
+
+def test_a_groups_permissions_are_on_record(ada):
+    form = {"name": "admin", "permissions": Permission.objects.get(codename="decide").pk}
+    ada.post(f"/admin/auth/group/{Group.objects.get().pk}/change/", form)
+    assert Entry.objects.get(action="group.changed").data["permissions"] == ["review.decide"]
+
+
+def test_no_account_changes_while_the_file_cannot_be_written(ada, audit_file):
+    audit_file.write_text("not an entry\n")
+    assert ada.post("/admin/auth/group/add/", {"name": "late"}).status_code == 503
+    assert not Group.objects.filter(name="late").exists()
+
+
+def test_a_deleted_users_name_stays_in_the_log(ada, sign_in, ask):
+    sign_in("bo", "admin").post("/admin/review/item/decide/", {"items": ask()["id"], "decision": "approve"})
+    ada.post(f"{USERS}{User.objects.get(username='bo').pk}/delete/", {"post": "yes"})
+    assert not User.objects.filter(username="bo").exists()
+    assert (Entry.objects.get(action="review.decided").actor, verify().fault) == ("bo", None)

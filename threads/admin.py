@@ -1,0 +1,101 @@
+"""Threads in admin. Their histories are on the product's own pages."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from flowrs import clock
+from flowrs.admin import WhenFilter, as_written, link, time_column
+from flowrs.templatetags.text import line
+from journal.admin import ResumableAdmin, StateFilter, waiting_on
+from threads.models import Thread
+
+_started = time_column("started", "task__created_at")
+
+
+class PlaceFilter(admin.SimpleListFilter):
+    title = "place in its tree"
+    parameter_name = "place"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("root", "Root"), ("child", "Child")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(task__parent__isnull=self.value() == "root") if self.value() else queryset
+
+
+@admin.register(Thread)
+class ThreadAdmin(ResumableAdmin):
+    to_task = "task__"
+    ordering = ["-task__created_at"]
+    list_display = ["name", "state_badge", "waits_in_brief", "tokens", "owner", _started]
+    list_filter = [StateFilter, PlaceFilter, ("task__created_at", WhenFilter)]
+    search_fields = ["title", "task__id", "task__owner__exact"]
+    search_help_text = "Part of a title or an id, or a whole owner."
+    fieldsets = [
+        (None, {"fields": ["thread_id", "state_badge", "waits_in_full", "tokens", "dollars", "owner", _started]}),
+        ("Content", {"fields": ["whole_title", "latest_words", "given_instructions", "given_metadata"]}),
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        threads = super().get_queryset(request).exclude(task__erase_at__lte=clock.now())
+        return threads.select_related("task__mission").defer("reply", "instructions", "metadata")
+
+    def links(self, request: HttpRequest, obj: Thread) -> list[str | None]:
+        parent = obj.task.parent_id
+        return [
+            link(request, "Timeline", "thread", obj.pk),
+            link(request, "Graph", "graph", obj.graph_id) if obj.graph_id else None,
+            link(request, "Parent", "admin:threads_thread_change", parent) if parent else None,
+            link(request, "Task", "admin:journal_task_change", obj.pk),
+            link(request, "Review items", "admin:review_item_changelist", task=obj.pk),
+            link(request, "Audit entries", "admin:audit_entry_changelist", q=obj.pk),
+        ]
+
+    @admin.display(description="thread", ordering="title")
+    def name(self, thread: Thread) -> str:
+        return line(thread)
+
+    @admin.display(description="id")
+    def thread_id(self, thread: Thread) -> str:
+        return thread.task_id
+
+    @admin.display(ordering="task__owner")
+    def owner(self, thread: Thread) -> str:
+        return thread.task.owner
+
+    @admin.display(description="waiting on")
+    def waits_in_brief(self, thread: Thread) -> str | None:
+        return waiting_on(thread.task)
+
+    @admin.display(description="waiting on")
+    def waits_in_full(self, thread: Thread) -> str:
+        return as_written(thread.task.waits)
+
+    @admin.display(description="tree's tokens", ordering="task__mission__spent_tokens")
+    def tokens(self, thread: Thread) -> str:
+        return f"{thread.task.mission.spent_tokens:,} of {thread.task.mission.budget_tokens:,}"
+
+    @admin.display(description="tree's cost")
+    def dollars(self, thread: Thread) -> str:
+        spent, budget = thread.task.mission.spent_usd_micros, thread.task.mission.budget_usd_micros
+        if spent is None:
+            return "Unknown"
+        return f"${spent / 1e6:,.4f}" + (f" of ${budget / 1e6:,.4f}" if budget else "")
+
+    @admin.display(description="title")
+    def whole_title(self, thread: Thread) -> str:
+        return as_written(thread.title)
+
+    def latest_words(self, thread: Thread) -> str:
+        return as_written(thread.reply)
+
+    @admin.display(description="instructions")
+    def given_instructions(self, thread: Thread) -> str:
+        return as_written(thread.instructions)
+
+    @admin.display(description="metadata")
+    def given_metadata(self, thread: Thread) -> str:
+        return as_written(thread.metadata)
