@@ -130,14 +130,16 @@ def test_a_result_larger_than_the_window_is_read_as_a_marked_excerpt_and_kept_wh
 def test_a_burst_larger_than_the_window_is_summarised_in_parts_and_none_is_skipped(rig, agent, model):
     id = agent.start(subscriptions=["bench"], budget=ROOMY)
     for number in range(60):
-        agent.event(id, "bench", f"Reading {number}: " + "x" * 1500)
+        agent.event(id, "bench", {"name": f"Reading {number}:", "rows": [{"a": 'say "x"'}] * 70})
     rig.settle()
     read = "".join(seen.text for seen in model.requests)
     assert [read.count(f"Reading {number}:") for number in range(60)] == [1] * 60
     assert [is_summary(seen) for seen in model.requests].count(False) == 1
 
 
-@pytest.mark.parametrize("failure", [fail(500), say(" ")], ids=["an error", "an empty summary"])
+@pytest.mark.parametrize(
+    "failure", [fail(500), say(" "), say("The user", stop="length")], ids=["an error", "empty", "cut off"]
+)
 def test_a_summary_that_keeps_failing_goes_to_a_person_and_loses_nothing(rig, agent, person, model, failure):
     usual = model.respond
     model.respond = lambda seen: failure if is_summary(seen) else usual(seen)
@@ -205,3 +207,38 @@ def test_two_thousand_turns_in_a_small_window_are_never_refused_and_load_no_more
     assert Entry.objects.filter(kind="result").count() == 2000
     assert (person.item()["tool"], Entry.objects.filter(kind="note").count()) == ("refund", 0)
     assert max(loaded) < 80
+
+
+def test_words_that_are_summarised_before_the_reply_they_overtook_still_get_an_answer(rig, agent, model):
+    id = agent.start(budget=ROOMY)
+    for _ in range(8):
+        agent.say(id, "Some filler. " * 40)
+        rig.settle()
+    agent.say(id, "Write at length.")
+    rig.until_a_completion_is_out()
+    agent.say(id, "Meanwhile. " * 500)
+    model.script(say("Long reply. " * 600))
+    rig.settle()
+    assert (agent.thread(id)["state"], "Meanwhile." in model.requests[-2].text + model.requests[-1].text) == (
+        "idle",
+        True,
+    )
+
+
+def test_children_with_long_instructions_fit_and_their_reports_are_no_loop(rig, agent, person, model):
+    spawns = iter([call("spawn_thread", {"instructions": f"{n} " + "Be thorough. " * 160}) for n in range(12)])
+
+    def respond(seen):
+        if is_summary(seen):
+            return say("A summary.")
+        if "From your parent thread" in seen.text:
+            return say("Done.") if "Report now." in seen.text else call("sleep_until_event_or_input", {})
+        return next(spawns, call("sleep_until_event_or_input", {}))
+
+    model.respond = respond
+    id = agent.start(budget=ROOMY)
+    rig.settle()
+    for child in agent.thread(id)["children"]:
+        agent.say(child, "Report now.")
+        rig.settle()
+    assert (len(entries(agent.thread(id), "event")), person.items("all")) == (12, [])

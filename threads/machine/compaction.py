@@ -70,20 +70,29 @@ def _summary(
         keep = min(keep, unread)  # the provider's own count says that ours is too low
 
     earlier = _background(state, entries, reader)
-    capacity = int((reader.window - output) * 0.9 / rate) - len(SUMMARISE)
-    through, reach, taken, left = 0, 0, len(earlier.encode()), sum(size for _, size in movable)
-    by_age = sorted(movable, key=lambda pair: pair[0].first)
-    for index, (passage, size) in enumerate(by_age):
-        if through == reach and (left <= keep or (through and taken + size > capacity)):
+    capacity = int((reader.window - output) * 0.9 / rate) - len(SUMMARISE) - len(earlier.encode())
+    lines = {passage.first: "\n".join(map(_line, passage.messages)) for passage, _ in movable}
+    through, taken, left = 0, 0, sum(size for _, size in movable)
+    for last, size, firsts_of_run in _runs(movable):
+        written = sum(len(lines[first].encode()) + 1 for first in firsts_of_run)
+        if left <= keep or (through and taken + written > capacity):
             break
-        reach, taken, left = max(reach, passage.last), taken + size, left - size
-        if index + 1 == len(by_age) or by_age[index + 1][0].first > reach:  # never between a call and its result
-            through = reach
+        through, taken, left = last, taken + written, left - size
     if not through:
         return None
-    older = (message for passage, _ in movable if passage.last <= through for message in passage.messages)
-    text = excerpt(earlier + "\n".join(map(_line, older)), capacity)
-    return Draft("summary", Prompt(SUMMARISE, [], [User(text)], output), through=through)
+    older = "\n".join(lines[passage.first] for passage, _ in movable if passage.last <= through)
+    # Fewer words at each try, since a summary that meets the output cap is thrown away.
+    brief = f"{SUMMARISE} Use at most {max(output // 3 >> state.failures, 30)} words."
+    return Draft("summary", Prompt(brief, [], [User(earlier + excerpt(older, capacity))], output), through=through)
+
+
+def _runs(sized: list[tuple[Passage, int]]) -> list[tuple[int, int, list[int]]]:
+    """The last entry, the size and the passages of each stretch that no cut may split, oldest first."""
+    runs: list[tuple[int, int, list[int]]] = []
+    for passage, size in sorted(sized, key=lambda pair: pair[0].first):
+        last, total, firsts = runs.pop() if runs and passage.first <= runs[-1][0] else (0, 0, [])
+        runs.append((max(last, passage.last), total + size, [*firsts, passage.first]))
+    return runs
 
 
 def _background(state: State, entries: list[Entry], reader: Reader) -> str:

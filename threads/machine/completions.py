@@ -52,6 +52,8 @@ def replied(change: Change, input: Replied) -> None:
     change.effects.append(Charge(cost, request.offer.most))
     if request.offer.purpose == "turn":
         _turn(change, request, input, cost)
+    elif input.reply.stop not in ("end", "unknown"):
+        _retry(change, Failure("busy", f"The model's summary was cut off ({input.reply.stop})."), cost)
     elif input.reply.text.strip():
         _summary(change, request, input, cost)
     else:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from flowrs.text import excerpt, to_json
 from threads.machine import closing, limits, start
 from threads.machine.change import Change
 from threads.machine.effects import FileItem, SetTimer, Spawn, Tell
@@ -13,6 +14,7 @@ from threads.machine.state import OpenCall, Source
 
 INJECTED = "receive_event__injected"
 MAX_NAME = 128
+ORIGIN_BYTES = 512
 
 
 class Fault(Exception):
@@ -93,7 +95,9 @@ def _add_source(change: Change, call: OpenCall, kind: Any, name: str, limit: int
     sources = change.state.sources
     if sum(source.kind == kind for source in sources) >= limit:
         raise Fault(f"this thread already has {limit} of those, which is the limit.")
-    change.set(sources=(*sources, Source(kind, name, call.id, call.tool, call.arguments, call.seq)))
+    # They come back with each event and each summary, and the call itself has been answered.
+    arguments = to_json({key: excerpt(text, ORIGIN_BYTES) for key, text in json.loads(call.arguments).items()})
+    change.set(sources=(*sources, Source(kind, name, call.id, call.tool, arguments, call.seq)))
 
 
 def _subscribe(change: Change, call: OpenCall, name: str) -> str:

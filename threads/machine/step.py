@@ -24,11 +24,10 @@ def step(state: State, input: i.Input) -> Change:
 def _words(change: Change, words: i.Words) -> None:
     if words.from_parent:
         change.record("words", words.by, text=words.text, from_parent=True)
-        change.news()
     else:
         change.record("words", words.by, text=words.text, id=words.id)
         change.set(backlog=change.state.backlog + 1)
-        change.heard_from_outside()
+    change.heard_from_outside()
 
 
 def _origin(source: Source) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def _report(change: Change, report: i.Report) -> None:
         change.record("event", child.name, child=child.name, text=report.text, final=report.final, **_origin(child))
         if report.final:
             change.set(sources=tuple(source for source in change.state.sources if source != child))
-        change.news()
+        change.heard_from_outside()
 
 
 def _cut_off(change: Change, input: i.CutOff) -> None:
