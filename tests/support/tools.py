@@ -49,11 +49,11 @@ def send_mail(to: str, call: Call, hold: str = "") -> str:
 
 
 @tool(repeatable=True, timeout_s=5)
-async def misbehave(how: str, size: int = 0) -> object:
+async def misbehave(how: str, size: int = 0, of: str = "x") -> object:
     """Fail in the way asked."""
     await asyncio.sleep(0)
     if how == "raise":
         raise RuntimeError("the pump is dry")
     if how == "die":
         os._exit(1)
-    return {"unstorable": "a\0b\ud800c", "long": "x" * size, "nothing": ""}[how]
+    return {"unstorable": "a\0b\ud800c", "long": of * size, "nothing": ""}[how]

@@ -1,0 +1,298 @@
+"""An accepted invocation gets one answer, however it ends."""
+
+import hashlib
+import json
+
+import pytest
+
+from audit.models import Entry
+from flowrs import clock
+from flowrs.actors import AGENT
+from journal.models import Task
+from journal.outbox.models import Delivery
+from rap import accepting
+from rap.calls import MAX_SENDS
+from rap.task_tools import task_read
+from tests.journal.test_erasure import MARKER, tables_with
+from tests.settings import AGENT_TOKEN
+from tests.support.api import REFUND
+from tests.support.racing import at_once
+from tests.support.receiver import answer, hang_up
+from tests.support.tools import runs
+
+
+def is_the_tool(work):
+    return work.func.__name__ == "_run_tool"
+
+
+def is_a_delivery(work):
+    return work.func.__name__ == "deliver"
+
+
+def the_task():
+    return Task.objects.get(kind="invocation").id
+
+
+def test_the_answer_echoes_the_runtimes_names_and_carries_no_token(rig, runtime, receiver):
+    url = receiver.url + "?token=yours"
+    runtime.invoke(call_id="provider_7", callback_url=url, user_id="u", thread_ancestors=["root"], unheard_of=1)
+    assert receiver.received == []
+    rig.settle()
+    (received,) = receiver.received
+    assert received.json == {
+        "type": "tool_result",
+        "group_id": "thread_1",
+        "id": "call_1",
+        "call_id": "provider_7",
+        "text": "Found a.",
+        "display_as": [{"type": "text", "content": "Found a."}],
+    }
+    assert (received.path, AGENT_TOKEN in str(received.headers)) == ("/callback?token=yours", False)
+    audited = Entry.objects.get(action="delivery.attempted").data
+    facts = {"origin": receiver.origin, "size": len(received.body), "sha256": hashlib.sha256(received.body).hexdigest()}
+    assert facts.items() <= audited.items()
+
+
+@pytest.mark.parametrize(
+    ("operation", "arguments", "cause"),
+    [
+        ("launch", {}, "no tool is named 'launch'"),
+        ("ask_person", {"question": "?"}, "no tool is named"),
+        ("lookup", {"query": 5}, "query"),
+        ("lookup", ["a"], "one JSON object"),
+        ("refund", REFUND | {"approved_by": "person"}, "no argument"),
+        ("graph_read", {}, "workspace_open"),
+        ("graph_read", {"workspace": ["ws-0"]}, "workspace_open"),
+        ("workspace_open", {"graph": "gr-0"}, "no graph"),
+        ("task_read", {"task": "x"}, "none with that id"),
+        ("rap_watch_task", "x", "one JSON object"),
+    ],
+)
+def test_an_unknown_operation_or_bad_arguments_get_one_error(ask, person, operation, arguments, cause):
+    text = ask(operation, arguments)
+    assert (text.startswith("Error: "), cause in text, runs(), person.items("all")) == (True, True, [], [])
+
+
+def test_a_repeat_is_the_same_task_and_answers_once_even_after_erasure(rig, runtime):
+    body = runtime.body("send_mail", {"to": "a"})
+    assert {answer.status_code for answer in at_once([lambda: runtime.send(body)] * 10)} == {200}
+    rig.settle()
+    assert Task.objects.get(id=the_task()).erased_at
+    assert runtime.send(body).status_code == 200
+    rig.settle()
+    assert (runtime.text(body["id"]), len(runs())) == ("Sent to a.", 1)
+
+
+@pytest.mark.parametrize("failure", [500, 503, 408, 425, 429, hang_up])
+def test_a_passing_failure_is_retried(rig, runtime, receiver, failure):
+    receiver.script(failure)
+    runtime.invoke()
+    rig.settle()
+    rig.pass_time(seconds=10)
+    rig.settle()
+    assert (receiver.bodies[1:], Delivery.objects.get().state) == (receiver.bodies[:1], "delivered")
+
+
+def test_retries_keep_their_schedule_through_restarts_and_an_upgrade_and_then_give_up(
+    rig, runtime, receiver, configure
+):
+    receiver.respond = lambda received: 500
+    runtime.invoke(arguments={"query": MARKER}, callback_url=f"{receiver.url}/{MARKER}")
+    rig.settle()
+    configure(FLOWRS_BUILD="second")
+    for tried, pause in enumerate([10, 30, 120, 600, 3600, 21_600, 21_600], 1):
+        began = clock.now()
+        rig.crash()
+        rig.pass_time(seconds=pause - 0.7 - (clock.now() - began).total_seconds())
+        assert rig.claim() == []
+        assert len(receiver.received) == tried
+        rig.pass_time(seconds=0.7)
+        rig.settle()
+    rig.pass_time(days=1)
+    rig.settle()
+    assert (len(receiver.received), Delivery.objects.get().state, tables_with(MARKER)) == (8, "given_up", [])
+    assert Entry.objects.filter(action="delivery.given_up").count() == 1
+
+
+def test_the_number_of_attempts_is_a_setting_and_a_failed_answer_can_be_kept(rig, runtime, receiver, configure):
+    configure(FLOWRS_RAP_ATTEMPTS=1, FLOWRS_RAP_KEEP_FAILED_S=60)
+    receiver.script(500)
+    runtime.invoke()
+    rig.settle()
+    assert (Delivery.objects.get().state, Delivery.objects.get().is_kept) == ("given_up", True)
+    rig.pass_time(seconds=61)
+    rig.chores()
+    assert Delivery.objects.get().body is None
+
+
+@pytest.mark.parametrize("status", [301, 307, 400, 401, 404, 410])
+def test_a_redirect_or_another_4xx_ends_the_delivery_at_once(rig, runtime, receiver, status):
+    receiver.script(answer(status, Location=receiver.url + "/elsewhere"))
+    runtime.invoke()
+    rig.settle()
+    rig.pass_time(days=1)
+    rig.settle()
+    assert (len(receiver.received), Entry.objects.filter(action="delivery.given_up").count()) == (1, 1)
+
+
+def test_an_origin_that_leaves_the_list_is_sent_nothing(rig, runtime, receiver, configure):
+    runtime.invoke()
+    configure(FLOWRS_RAP_CALLBACK_ORIGINS="https://other.example")
+    rig.settle()
+    assert (receiver.received, Delivery.objects.get().error) == ([], "unlisted")
+
+
+def test_a_stop_between_sending_and_recording_sends_the_same_answer_again(rig, runtime, receiver):
+    runtime.invoke("send_mail", {"to": "a"})
+    rig.settle(holding=is_a_delivery)
+    rig.fly()
+    rig.crash()
+    for _ in range(2):
+        rig.settle()
+        rig.pass_time(seconds=10)
+    first, second = receiver.received
+    assert (first.body, len(runs())) == (second.body, 1)
+
+
+def test_once_delivered_what_was_asked_and_answered_is_erased_and_that_it_ran_stays(rig, runtime, agent, person):
+    names = {"id": MARKER, "group_id": MARKER, "call_id": MARKER, "callback_url": f"{runtime.receiver.url}/{MARKER}"}
+    runtime.invoke("refund", {"order": MARKER, "cents": 1}, **names)
+    runtime.invoke(MARKER, {MARKER: 1})
+    rig.settle()
+    task = person.approve(text=MARKER)["task"]
+    rig.settle()
+    assert (MARKER in runtime.text(MARKER), tables_with(MARKER)) == (True, [])
+    assert agent.ok("GET", f"/api/tasks/{task}")["state"] == "closed"
+
+
+@pytest.mark.parametrize("size", [10_000, 3_000_000])
+@pytest.mark.parametrize("character", ["x", "数", "😀", '"', "\x01"])
+def test_a_large_result_is_cut_on_a_character_to_the_encoded_limit_and_says_so(
+    ask, receiver, configure, character, size
+):
+    limit = 2000 if size < 2**20 else 2**20
+    configure(FLOWRS_RAP_MAX_RESULT_BYTES=limit if size < 2**20 else None)
+    kept, _, note = ask("misbehave", {"how": "long", "size": size, "of": character}).rpartition("\n")
+    assert limit - 6 < len(receiver.received[0].body) <= limit
+    assert (set(kept), f"has {size * len(character.encode())} bytes" in note) == ({character}, True)
+
+
+def test_a_safe_call_that_is_cut_off_is_sent_again_but_not_for_ever(rig, runtime):
+    id = runtime.invoke()
+    for _ in range(MAX_SENDS):
+        rig.settle(holding=is_the_tool)
+        rig.fly()
+        rig.crash()
+    rig.settle()
+    assert (len(runs()), len({run["id"] for run in runs()}), runtime.text(id)[:7]) == (MAX_SENDS, 1, "Error: ")
+
+
+def test_an_unsafe_call_that_is_cut_off_may_have_happened(rig, runtime):
+    id = runtime.invoke("send_mail", {"to": "a"})
+    rig.settle(holding=is_the_tool)
+    rig.fly()
+    rig.crash()
+    rig.settle()
+    assert (len(runs()), "possibly have happened" in runtime.text(id)) == (1, True)
+
+
+def test_a_gated_call_waits_for_a_person_whatever_the_runtime_does(rig, runtime, receiver, agent, person):
+    approval = json.dumps({"decision": "approve"}).encode()
+    receiver.respond = lambda received: (
+        lambda handler: answer(200, **{"Content-Length": "22"})(handler) or handler.wfile.write(approval)
+    )
+    id = runtime.invoke("refund", REFUND)
+    rig.settle()
+    item = person.item()
+    for operation in ("approve", "decide", "review_decide", "user_choice"):
+        runtime.invoke(operation, {"item": item["id"], "decision": "approve"})
+    assert agent.post(f"/api/threads/{item['task']}/input", {"text": "approve"}).status_code == 404
+    rig.settle()
+    rig.pass_time(days=5)
+    rig.crash()
+    rig.settle()
+    assert (item["thread"], runs(), runtime.messages(id), person.item()["id"]) == (None, [], [], item["id"])
+
+    person.approve(arguments=REFUND | {"cents": 100}, text="Less.")
+    rig.settle()
+    assert runtime.text(id).startswith("Refunded 100 on A-17.")
+    assert ("Less." in runtime.text(id), runs()[0]["approved_by"]) == (True, "person")
+
+
+@pytest.mark.parametrize("ending", ["rejected", "cancelled", "cancelled by its task", "expired"])
+def test_a_call_that_ends_unapproved_gets_one_error(rig, runtime, person, ending):
+    id = runtime.invoke("refund", REFUND)
+    rig.settle()
+    if ending == "rejected":
+        person.decide(person.item(), "reject", text="Wrong order.")
+    elif ending == "cancelled":
+        at_once([lambda: runtime.cancel(id)] * 4)
+    elif ending == "expired":
+        rig.pass_time(days=30, seconds=1)
+        rig.chores()
+    else:
+        person.ok("POST", f"/api/tasks/{the_task()}/cancel")
+    rig.settle()
+    runtime.cancel(id)
+    rig.settle()
+    cause = {"rejected": "Wrong order.", "expired": "30 days"}.get(ending, "cancelled")
+    assert (runtime.text(id)[:7], cause in runtime.text(id), runs(), person.items()) == ("Error: ", True, [], [])
+
+
+def test_a_cancel_that_comes_first_is_remembered(rig, runtime):
+    runtime.cancel("early")
+    runtime.invoke("send_mail", {"to": "a"}, id="early")
+    rig.settle()
+    assert ("did not run" in runtime.text("early"), runs()) == (True, [])
+
+
+def test_a_call_cancelled_while_it_runs_may_have_happened(rig, runtime):
+    id = runtime.invoke("send_mail", {"to": "a"})
+    rig.settle(holding=is_the_tool)
+    runtime.cancel(id)
+    rig.settle()
+    assert "possibly have happened" in runtime.text(id)
+
+
+def test_a_call_is_held_by_an_upgrade_like_any_task(rig, runtime, person, configure):
+    id = runtime.invoke()
+    configure(FLOWRS_BUILD="second")
+    rig.settle()
+    assert runtime.messages(id) == []
+    rig.chores()
+    person.approve()
+    rig.settle()
+    assert runtime.text(id) == "Found a."
+
+
+def test_closing_a_thread_ends_its_work_and_workspaces_and_sends_it_nothing_more(
+    rig, runtime, receiver, person, ask, workspace
+):
+    receiver.script(503)
+    runtime.invoke()
+    rig.settle()
+    gated = runtime.invoke("refund", REFUND)
+    runtime.invoke("rap_watch_task", {"call": gated})
+    other = runtime.invoke("refund", REFUND, group_id="other")
+    rig.settle()
+    before = receiver.bodies
+    runtime.close()
+    runtime.close()
+    rig.pass_time(hours=1)
+    rig.settle()
+    assert (receiver.bodies, Task.objects.live().count(), runtime.send(runtime.body()).status_code) == (before, 1, 409)
+    assert "none is open" in ask("graph_read", workspace, group_id="other")
+    person.approve()
+    rig.settle()
+    assert runtime.text(other).startswith("Refunded")
+
+
+def test_a_result_over_mcp_is_erased_a_day_after_its_task_ends(rig):
+    task = accepting.call_over_mcp("lookup", {"query": MARKER}, actor=AGENT)
+    rig.settle()
+    rig.pass_time(hours=23)
+    rig.chores()
+    assert MARKER in json.loads(task_read(task))["result"]
+    rig.pass_time(hours=1)
+    rig.chores()
+    assert (json.loads(task_read(task))["erased"], tables_with(MARKER)) == (True, [])

@@ -1,0 +1,163 @@
+import json
+
+import pytest
+
+from journal.outbox.models import Delivery
+from rap.models import Subscription
+from tests.support.api import REFUND
+from tests.support.racing import at_once
+
+
+@pytest.fixture
+def watched(rig, runtime):
+    """A call that waits for a person, and a subscription to it."""
+    call = runtime.invoke("refund", REFUND)
+    rig.settle()
+    return call
+
+
+def watch(rig, runtime, **arguments):
+    id = runtime.invoke("rap_watch_task", arguments)
+    rig.settle()
+    return id
+
+
+def test_a_confirmation_comes_first_then_numbered_changes_then_a_final_event(rig, runtime, person, watched):
+    id = watch(rig, runtime, call=watched)
+    rig.crash()
+    person.approve()
+    rig.settle()
+    confirmation, *events = runtime.messages(id)
+    assert (confirmation["type"], confirmation["subscription"], confirmation["id"]) == ("tool_result", True, id)
+    assert [(e["tool_call_id"], "id" in e, e["associative"], e.get("final")) for e in events] == [
+        (id, False, True, None),
+        (id, False, True, None),
+        (id, False, True, True),
+    ]
+    assert [(e["seq"], e["dropped"], e["state"], e["phase"]) for e in runtime.events(id)] == [
+        (1, 0, "waiting", "awaiting_approval"),
+        (2, 0, "running", "running"),
+        (3, 0, "closed", "closed"),
+    ]
+    assert "Refunded" not in json.dumps(events)
+
+
+def test_events_never_say_why_a_task_failed(rig, runtime, person, watched):
+    id = watch(rig, runtime, task=person.item()["task"])
+    person.decide(person.item(), "reject", text="A private reason.")
+    rig.settle()
+    assert (runtime.events(id)[-1]["final"], "private" in json.dumps(runtime.messages(id))) == (True, False)
+
+
+def test_watching_what_has_ended_gives_the_final_event_at_once(rig, runtime):
+    call = runtime.invoke()
+    rig.settle()
+    (event,) = runtime.events(watch(rig, runtime, call=call))
+    assert (event["seq"], event["state"], event["final"]) == (1, "closed", True)
+
+
+def test_a_task_that_ends_as_the_watch_begins_is_not_missed(rig, runtime, agent):
+    for _ in range(10):
+        thread = agent.start()
+        rig.settle()
+        id = runtime.invoke("rap_watch_task", {"task": thread})
+        at_once([rig.run_slices, lambda: agent.close(thread)])  # noqa: B023
+        rig.settle()
+        assert runtime.events(id)[-1]["final"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({}, "either"),
+        ({"task": "a", "call": "b"}, "either"),
+        ({"task": "nothing"}, "none with that id"),
+        ({"call": "elsewhere"}, "no call"),
+        ({"call": "self"}, "itself"),
+        ({"call": "call_1", "duration_s": 30 * 86400 + 1}, "30 days"),
+        ({"call": "call_1", "duration_s": 0}, "duration_s"),
+        ({"call": "call_1", "duration_s": "60"}, "duration_s"),
+    ],
+)
+def test_a_bad_subscription_gets_an_error_and_nothing_else(rig, runtime, ask, watched, arguments, cause):
+    runtime.invoke(id="elsewhere", group_id="other")
+    assert cause in ask("rap_watch_task", arguments, id="self")
+    assert ("subscription" in runtime.messages("self")[0], Subscription.objects.count()) == (False, 0)
+
+
+def test_only_so_many_are_live_at_once(rig, runtime, ask, watched):
+    ids = [watch(rig, runtime, call=watched) for _ in range(8)]
+    assert "FLOWRS_RAP_SUBSCRIPTIONS" in ask("rap_watch_task", {"call": watched})
+    runtime.cancel(ids[0])
+    assert runtime.events(watch(rig, runtime, call=watched))
+
+
+@pytest.mark.parametrize(("arguments", "seconds"), [({}, 86_400), ({"duration_s": 90}, 90)])
+def test_it_lasts_a_day_or_its_duration(rig, runtime, watched, arguments, seconds):
+    id = watch(rig, runtime, call=watched, **arguments)
+    rig.pass_time(seconds=seconds - 5)
+    rig.settle()
+    assert len(runtime.events(id)) == 1
+    rig.pass_time(seconds=5)
+    rig.settle()
+    assert (runtime.events(id)[1]["ended"], runtime.messages(id)[-1]["final"]) == ("expired", True)
+
+
+def test_a_slow_callback_loses_its_oldest_events_counted_and_nothing_else(rig, runtime, receiver, agent, model):
+    thread = agent.start()
+    rig.settle()
+    healthy = watch(rig, runtime, task=thread)
+    receiver.script(503)
+    slow = watch(rig, runtime, task=thread)
+    for _ in range(25):
+        agent.say(thread, "Again.")
+        rig.settle()
+    agent.close(thread)
+    rig.settle()
+    assert Delivery.objects.filter(settled_at=None, label="subscription_event").count() == 32
+    rig.pass_time(seconds=10)
+    rig.settle()
+
+    assert [event["seq"] for event in runtime.events(healthy)] == list(range(1, 53))
+    assert [message["type"] for message in runtime.messages(slow)[:2]] == ["tool_result"] * 2
+    assert [event["seq"] for event in runtime.events(slow)] == list(range(21, 53))
+    assert (runtime.events(slow)[-1]["dropped"], runtime.events(slow)[-1]["final"]) == (20, True)
+
+
+def test_a_repeated_event_has_the_same_seq(rig, runtime, receiver, watched):
+    receiver.script(200, 500)
+    id = watch(rig, runtime, call=watched)
+    rig.pass_time(seconds=10)
+    rig.settle()
+    assert [event["seq"] for event in runtime.events(id)] == [1, 1]
+
+
+def test_after_a_cancel_no_event_follows_not_even_a_queued_retry(rig, runtime, receiver, person, watched):
+    receiver.script(200, 500)
+    id = watch(rig, runtime, call=watched)
+    before = runtime.messages(id)
+    runtime.cancel(id)
+    person.approve()
+    rig.pass_time(days=2)
+    rig.settle()
+    assert (runtime.messages(id), Subscription.objects.get().is_live) == (before, False)
+
+
+def test_one_cancelled_before_it_is_confirmed_gets_its_one_error(rig, runtime, watched):
+    id = runtime.invoke("rap_watch_task", {"call": watched})
+    runtime.cancel(id)
+    rig.settle()
+    assert runtime.text(id).startswith("Error: ")
+
+
+def test_one_that_somebody_else_ends_says_so_in_a_final_event(rig, runtime, person, watched):
+    id = watch(rig, runtime, call=watched)
+    person.ok("POST", f"/api/tasks/{Subscription.objects.get().pk}/cancel")
+    rig.settle()
+    assert (runtime.events(id)[-1]["ended"], runtime.messages(id)[-1]["final"]) == ("cancelled", True)
+
+
+def test_one_whose_deliveries_are_cancelled_ends(rig, runtime, person, watched):
+    watch(rig, runtime, call=watched)
+    person.ok("POST", f"/api/tasks/{Subscription.objects.get().lane}/cancel")
+    assert not Subscription.objects.get().is_live

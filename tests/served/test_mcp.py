@@ -1,0 +1,84 @@
+"""The official MCP client against the real server."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import httpx
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.support.api import GRAPH, REFUND
+from tests.support.server import eventually
+
+
+@asynccontextmanager
+async def connected(server, **options):
+    async with (
+        httpx2.AsyncClient(headers=server.agent.headers, timeout=60, trust_env=False) as http,
+        Client(streamable_http_client(f"{server.url}/mcp", http_client=http), **options) as client,
+    ):
+        yield client
+
+
+def call(server, tool, arguments, **options):
+    async def once():
+        async with connected(server, **options) as client:
+            result = await client.call_tool(tool, arguments)
+            return result.content[0].text, result.is_error
+
+    return asyncio.run(once())
+
+
+def result_of(server, task):
+    return eventually(lambda: json.loads(call(server, "task_read", {"task": task})[0]).get("result"))
+
+
+def test_the_client_lists_and_calls_and_collects_a_gated_call_after_a_restart(server):
+    server.start()
+
+    async def listed():
+        async with connected(server) as client:
+            return {tool.name: tool for tool in (await client.list_tools()).tools}
+
+    tools = asyncio.run(listed())
+    assert (tools.keys() >= {"graph_propose", "refund", "task_read"}, "rap_watch_task" in tools) == (True, False)
+    assert (tools["graph_read"].annotations.read_only_hint, tools["refund"].annotations.destructive_hint) == (
+        True,
+        True,
+    )
+    workspace = json.loads(call(server, "workspace_open", {"graph": GRAPH})[0])["workspace"]
+    assert json.loads(call(server, "graph_read", {"workspace": workspace}, mode="legacy")[0])["document"] == GRAPH
+    for tool, arguments in [("refund", {"order": 1}), ("rap_watch_task", {"task": "x"}), ("approve", {})]:
+        assert call(server, tool, arguments)[1]
+
+    pending, is_error = call(server, "refund", REFUND)
+    assert (json.loads(pending)["phase"], is_error, server.runs()) == ("awaiting_approval", False, [])
+    server.restart()
+    server.person.approve()
+    assert (result_of(server, json.loads(pending)["task"]), len(server.runs())) == ("Refunded 250 on A-17.", 1)
+    assert "Traceback" not in server.log
+
+
+def test_a_slow_call_answers_with_its_task_and_a_disconnect_cancels_nothing(server, tmp_path):
+    server.settings["FLOWRS_RATE_AGENT_MAX_BODY_BYTES"] = "10000"
+    server.start()
+    (hold := tmp_path / "hold").touch()
+    headers = server.agent.headers | {"Accept": "application/json, text/event-stream"}
+
+    def post(to, **options):
+        parameters = {"name": "send_mail", "arguments": {"to": to, "hold": str(hold)}}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": parameters}
+        return server.client.post("/mcp", json=body, headers=headers, **options)
+
+    assert [post(to).status_code for to in ("\0", "x" * 10_000)] == [400, 413]
+    assert server.agent.send("POST", "/rap/invoke", b" " * 10_001).status_code == 413
+    with pytest.raises(httpx.ReadTimeout):
+        post("gone", timeout=2)
+    assert json.loads(post("patient").json()["result"]["content"][0]["text"])["phase"] == "running"
+    hold.unlink()
+    tasks = server.agent.ok("GET", "/api/tasks")["results"]
+    assert [result_of(server, task["id"]) for task in tasks] == ["Sent to patient.", "Sent to gone."]
+    assert "Traceback" not in server.log

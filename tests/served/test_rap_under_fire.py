@@ -1,0 +1,71 @@
+import random
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.receiver import Receiver, hold
+from tests.support.runtime import Runtime
+from tests.support.server import eventually
+
+INVOCATIONS, KILLS = 2000, 10
+
+
+@pytest.mark.slow
+def test_two_thousand_invocations_all_get_their_answer_through_ten_kills(server):
+    tries, answers, dice = Counter(), {}, random.Random(5)
+
+    def respond(received):
+        body = received.json
+        tries[body["id"]] += 1
+        if int(body["id"]) % 3 == 0 and tries[body["id"]] <= 2:
+            return 503
+        answers.setdefault(body["id"], set()).add(body["text"])
+        return 200
+
+    def invoke(number):
+        tool = ("send_mail", {"to": str(number)}) if number % 2 else ("lookup", {"query": str(number)})
+        body = runtime.body(*tool, id=str(number))
+        assert eventually(lambda: [runtime.send(body).status_code], 120) == [200]
+
+    with Receiver() as receiver, ThreadPoolExecutor(4) as pool:
+        receiver.respond = respond
+        server.settings["FLOWRS_RAP_CALLBACK_ORIGINS"] = receiver.origin
+        runtime = Runtime(server.start().agent, receiver)
+        for kill in range(KILLS):
+            batch, before = range(kill, INVOCATIONS, KILLS), len(server.runs())
+            sent = [pool.submit(invoke, number) for number in batch]
+            eventually(lambda: len(server.runs()) > before + 20 or all(each.done() for each in sent), 120)  # noqa: B023
+            time.sleep(dice.uniform(0, 0.5))
+            server.restart()
+            for each in sent:
+                each.result()
+        eventually(lambda: len(answers) == INVOCATIONS, 400)
+
+    mails = Counter(run["to"] for run in server.runs() if run["tool"] == "send_mail")
+    assert set(mails.values()) == {1}
+    assert {len(texts) for texts in answers.values()} == {1}
+    cut_off = {id for id, (text,) in answers.items() if "possibly have happened" in text}
+    for id in answers.keys() - cut_off:
+        assert answers[id] == {f"Sent to {id}." if int(id) % 2 else f"Found {id}."}
+        assert mails[id] == int(id) % 2
+    assert server.run("audit", "verify").returncode == 0
+    print(f"{len(cut_off)} calls were cut off, and {sum(tries.values())} callbacks were made")
+
+
+def test_a_dead_receivers_backlog_does_not_delay_a_healthy_one(server):
+    with Receiver() as dead, Receiver() as healthy:
+        dead.respond = lambda received: hold
+        server.settings["FLOWRS_RAP_CALLBACK_ORIGINS"] = f"{dead.origin},{healthy.origin}"
+        agent = server.start().agent
+        stuck, lively = Runtime(agent, dead, "stuck"), Runtime(agent, healthy, "lively")
+        for _ in range(150):
+            stuck.invoke()
+        eventually(lambda: len(server.runs()) == 150)
+        for _ in range(10):
+            id = lively.invoke()
+            eventually(lambda: lively.messages(id))  # noqa: B023
+        assert 0 < len(dead.received) < 50
+        dead.release()
+        eventually(lambda: len({body["id"] for body in dead.bodies}) == 150, 60)
