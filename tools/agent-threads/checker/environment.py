@@ -1,0 +1,219 @@
+"""Everything that can happen next: a slice, a landing, a timer, a person, a sender, a stray input or a crash."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import product
+
+from checker.host import Host
+from checker.rows import Flight, Item, Row, Thread, Tree, row_of
+from checker.rules import require
+from checker.scenario import FORGERY, GRAPH, MOST, ROOT, TOOLS, USED, Say, Scenario
+from checker.slices import READER, Machine
+from checker.strays import strays
+from threads.machine import inputs as i
+from threads.machine import waits
+from threads.machine.transcript import Failure, Reply, Usage
+
+Move = tuple[str, Callable[[Host], None]]  # a line of a trace, and the transaction that it stands for
+
+
+class Environment:
+    def __init__(self, scenario: Scenario, reached: set[str]) -> None:
+        self.scenario, self.reached, self.machine = scenario, reached, Machine(reached)
+
+    def start(self) -> Tree:
+        s = self.scenario
+        memory = self.machine.root(tuple(sent.subscription for sent in s.sent if isinstance(sent, i.Event)))
+        root = Thread(ROOT, ROOT, None, memory, awake=True)
+        return Tree((root,), s.budget, s.crashes, s.strays, s.closes, s.mishaps)
+
+    def moves(self, tree: Tree) -> Iterator[Move]:
+        for thread in tree.threads:
+            if thread.memory:
+                yield from self._of_thread(tree, thread)
+        if tree.halt:
+            for verb, approves in (("approves", True), ("rejects", False)):
+                yield f"a person {verb} the {tree.halt.kind} item", partial(self._decide_halt, approves)
+        if not self.scenario.batches and any(flight.lost for thread in tree.threads for flight in thread.flights):
+            yield "the lost flights are noticed", _notice_all
+        if tree.crashes:
+            yield from self._crashes(tree)
+
+    def _of_thread(self, tree: Tree, thread: Thread) -> Iterator[Move]:
+        id, name, ledger = thread.id, thread.name, thread.memory.ledger
+        if thread.runnable:
+            yield f"{name}: a slice commits", lambda host: host.run(id)
+        for flight in thread.flights:
+            for what, row, billed, mishap in self._landings(tree, thread, flight):
+                yield f"{name}: {what}", partial(self._land, id, flight, row, billed, mishap)
+        for row in thread.queue:
+            if not row.due:
+                yield f"{name}: a timer falls due", partial(self._ring, id, row)
+        for item in thread.items:
+            for choice in self.scenario.decisions:
+                if row := _decision(item, choice):
+                    yield f"{name}: its {item.kind} is decided: {choice}", partial(self._decide, id, item, row)
+        if id == ROOT and (self.scenario.hurried or ledger.open):
+            for sent in self.scenario.sent:
+                yield f"{name}: is sent {type(sent).__name__.lower()} {sent.id}", partial(self._send, sent)
+        if tree.strays:
+            for what, input in strays(ledger, tree.strays):
+                yield f"{name}: gets {what}", partial(self._stray, id, what, input)
+        if tree.closes:
+            yield f"{name}: is closed from outside", partial(self._close, id)
+
+    def _landings(self, tree: Tree, thread: Thread, flight: Flight) -> Iterator[tuple[str, Row, int, bool]]:
+        key, what = flight.key, flight.what
+        if flight.lost:
+            if self.scenario.batches:
+                yield f"its lost {what} is noticed", _cut_off(key, "crash"), 0, False
+            return
+        mishaps = self.scenario.mishap_kinds if tree.mishaps else ()
+        if "deadline" in mishaps:
+            yield f"its {what} passes its deadline", _cut_off(key, "deadline"), 0 if flight.call else MOST, True
+        if what == "rule":
+            yield "the rule asks for a person", row_of(i.Ruled(key, asks=True)), 0, False
+            yield "the rule lets the call go", row_of(i.Ruled(key, asks=False)), 0, False
+            return
+        if flight.call:
+            yield f"{what} returns", _result(key), 0, False
+            return
+        turns, script = thread.memory.ledger.turns, self.scenario.scripts.get(thread.name, ())
+        if self.scenario.answers and turns >= self.scenario.answers:
+            return
+        for say in script[turns] if what == "turn" and turns < len(script) else (Say(),):
+            # A full window is a count far above any budget here, so only scenarios without a budget have one.
+            used = READER.trigger if say.full else USED
+            text = "A summary." if what == "summary" else f"{thread.name} says: {FORGERY}"
+            yield f"the model answers a {what} with {say}", _replied(key, text, say, used), used, False
+            if "no usage" in mishaps:
+                yield f"the model answers with {say} and no usage", _replied(key, text, say, None), MOST, True
+        for kind in mishaps:
+            if kind in ("busy", "refused", "overflow"):
+                yield f"the provider fails: {kind}", row_of(i.Failed(key, Failure(kind, "No."))), 0, True
+
+    def _arrive(self, host: Host, id: str, row: Row) -> None:
+        host.post(id, row)
+        if not self.scenario.batches:
+            host.run(id)
+
+    def _land(self, id: str, flight: Flight, row: Row, billed: int, mishap: bool, host: Host) -> None:
+        host.update(id, flights=tuple(other for other in host.threads[id].flights if other != flight))
+        host.mishaps -= mishap
+        # A count that fills the window is a signal to compact, and no cost that a reservation has to cover.
+        host.billed += min(billed, MOST)
+        if flight.call and not flight.lost:
+            _take_effect(host, flight)
+        self._arrive(host, id, row)
+
+    def _ring(self, id: str, timer: Row, host: Host) -> None:
+        host.update(id, queue=tuple(row._replace(due=True) if row == timer else row for row in host.threads[id].queue))
+        if not self.scenario.batches:
+            host.run(id)
+
+    def _decide(self, id: str, item: Item, row: Row, host: Host) -> None:
+        host.update(id, items=tuple(other for other in host.threads[id].items if other != item))
+        self._arrive(host, id, row)
+
+    def _decide_halt(self, approves: bool, host: Host) -> None:
+        self.reached.add(f"a {host.halt.kind} item {'approved' if approves else 'rejected'}")
+        host.decide_halt(approves, self.scenario.budget or 0)
+
+    def _send(self, sent: i.Words | i.Event, host: Host) -> None:
+        root = host.threads[ROOT]
+        if sent.id in host.accepted:
+            self.reached.add("a repeated id")
+        elif not waits.refusal(root.memory.state, sent, len(root.queue)):
+            if any(call.phase == "waiting" for call in root.memory.ledger.calls):
+                self.reached.add(f"approval-shaped {type(sent).__name__.lower()} beside a waiting call")
+            host.accepted |= {sent.id}
+            self._arrive(host, ROOT, row_of(sent))
+
+    def _stray(self, id: str, what: str, input: i.Queued, host: Host) -> None:
+        self.reached.add(what)
+        host.strays -= 1
+        self._arrive(host, id, row_of(input))
+
+    def _close(self, id: str, host: Host) -> None:
+        cascades = any(thread.parent == id and thread.memory for thread in host.threads.values())
+        self.reached.add("a close that cascades" if cascades else "a close from outside")
+        host.closes -= 1
+        host.close(id)
+
+    def _crashes(self, tree: Tree) -> Iterator[Move]:
+        """Every flight dies: a call before or after its effect, a completion at its worst, seen by the provider.
+
+        A slice that has not committed is dropped, so with nothing in the air a crash leaves the state as it is.
+        """
+        flying = [(thread, flight) for thread in tree.threads for flight in thread.flights if not flight.lost]
+        if not flying:
+            return
+        for left in product(*((False, True) if flight.call else (True,) for _, flight in flying)):
+            fates = [(thread, flight, gone) for (thread, flight), gone in zip(flying, left, strict=True)]
+            told = (f"{'after' if gone else 'before'} {t.name}'s {flight.what} left" for t, flight, gone in fates)
+            yield f"a crash, {' and '.join(told)}", partial(self._crash, fates)
+
+    def _crash(self, fates: list[tuple[Thread, Flight, bool]], host: Host) -> None:
+        host.crashes -= 1
+        if any(thread.runnable for thread in host.threads.values()):
+            self.reached.add("a crash before a commit")
+        for thread, flight, gone in fates:
+            host.update(thread.id, flights=tuple(each._replace(lost=True) for each in thread.flights))
+            if not gone:
+                self.reached.add("a crash between a commit and its effects")
+            elif flight.what == "rule":
+                self.reached.add("a crash during a rule")
+            elif flight.call:
+                self.reached.add("a crash between a tool's effect and its result")
+                _take_effect(host, flight)
+            else:
+                self.reached.add("a crash during a completion")
+                host.billed += MOST
+
+
+def _notice_all(host: Host) -> None:
+    bereft = [thread for thread in host.threads.values() if any(flight.lost for flight in thread.flights)]
+    for thread in bereft:
+        host.update(thread.id, flights=tuple(flight for flight in thread.flights if not flight.lost))
+        for flight in thread.flights:
+            if flight.lost:
+                host.post(thread.id, _cut_off(flight.key, "crash"))
+    for thread in bereft:
+        if host.threads[thread.id].memory:
+            host.run(thread.id)
+
+
+def _take_effect(host: Host, flight: Flight) -> None:
+    if flight.what in TOOLS and not TOOLS[flight.what].repeatable:
+        require(flight.call not in host.ran, "unsafe", f"{flight.what} ran twice")
+        host.ran |= {flight.call}
+
+
+@cache
+def _cut_off(key: str, reason: str) -> Row:
+    return row_of(i.CutOff(key, reason))
+
+
+@cache
+def _result(key: str) -> Row:
+    return row_of(i.Result(key, f"<result {key}> {FORGERY}"))
+
+
+@cache
+def _replied(key: str, text: str, say: Say, used: int | None) -> Row:
+    return row_of(i.Replied(key, Reply(text, say.calls, Usage(used, 0) if used else None), 0, "model", GRAPH))
+
+
+@cache
+def _decision(item: Item, choice: str) -> Row | None:
+    decision, mark = partial(i.Decision, item.id, item.kind, by="ada"), f"<{choice} {item.id}>"
+    if choice == "reject":
+        return row_of(decision("rejected", text=mark))
+    if choice == "expire":
+        return row_of(decision("expired", by="system"))
+    if item.kind == "question":
+        return row_of(decision("answered", text=mark)) if choice == "approve" else None
+    if choice == "edit":
+        return row_of(decision("approved", arguments={"edited": True}, edited=True))
+    return row_of(decision("approved", arguments=json.loads(item.about), result=mark if choice == "apply" else None))

@@ -1,0 +1,151 @@
+"""Faults to plant in the real machine: each rewrites a few words of one function, in memory, or one row of a table."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+from threads.machine import budget, calls, closing, codec, completions, reading, slice, step, transitions, waits
+from threads.machine.change import Change
+from threads.machine.transitions import Stage
+
+
+class Unplantable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Fault:
+    rule: str  # the one that must catch it
+    scenario: str
+    what: str
+    planted: Callable[[], AbstractContextManager[Any]]
+
+
+@contextmanager
+def _rewritten(function: Any, old: str, new: str) -> Iterator[None]:
+    """Swaps the code and keeps the function, so that every table and import that holds it gets the fault."""
+    source = textwrap.dedent(inspect.getsource(function))
+    if source.count(old) != 1:
+        raise Unplantable(f"{function.__qualname__} no longer holds {old!r} exactly once. Update checker/faults.py.")
+    defined: dict[str, Any] = {}
+    exec(source.replace(old, new).removeprefix("@property\n"), function.__globals__, defined)
+    sound, function.__code__ = function.__code__, defined[function.__name__].__code__
+    try:
+        yield
+    finally:
+        function.__code__ = sound
+
+
+def _edit(rule: str, scenario: str, what: str, function: Any, old: str, new: str) -> Fault:
+    return Fault(rule, scenario, what, partial(_rewritten, function, old, new))
+
+
+def _row(rule: str, scenario: str, what: str, stage: Stage, cause: str, to: Stage | None) -> Fault:
+    table = {move: after for move, after in (transitions.CALL | {(stage, cause): to}).items() if after}
+    return Fault(rule, scenario, what, partial(patch.dict, transitions.CALL, table, clear=True))
+
+
+_APPROVE = """
+    if "approved" in words.text and (call := change.state.call(Stage.ASKING)):
+        calls.decided(change, call, i.Decision(call.item, "approval", "approved", words.by, arguments={}))
+    if words.from_parent:"""
+
+# fmt: off
+FAULTS = {
+    "words-approve": _edit(
+        "decision", "approval", "Words that say 'approved' approve",
+        step._words, "\n    if words.from_parent:", _APPROVE),
+    "any-item": _edit(
+        "decision", "forgery", "A decision for any item moves the waiting call",
+        step._decision, ", item=decision.item", ""),
+    "no-gate": _edit(
+        "gate", "approval", "The gate is not read",
+        calls.dispatch, "verdict.gated and", "False and"),
+    "crash-waives": _edit(
+        "gate", "ruling", "A rule that was cut off lets its call go",
+        calls.cut_off, "asks=True", "asks=False"),
+    "edit-ignored": _edit(
+        "gate", "approval", "An edited call runs as the model wrote it",
+        calls.decided, "to_json(decision.arguments)", "call.arguments"),
+    "second-call": _edit(
+        "one-at-a-time", "approval", "The last call of a reply runs",
+        completions._turn, "calls[0]", "calls[-1]"),
+    "unstored-send": _row(
+        "record", "mishaps", "A sent call is stored as asleep",
+        Stage.READY, "sent", Stage.SLEEPING),
+    "lossy-codec": _edit(
+        "record", "crashes", "The count of a call's sends is not stored",
+        codec._dump, "!= default", "!= default and name != 'sends'"),
+    "newest-first": _edit(
+        "fifo", "approval", "The queue is taken from its end",
+        slice.run_slice, "in queue:", "in reversed(queue):"),
+    "late-reply": _edit(
+        "once", "repeats", "A reply to an earlier request is taken for this one's",
+        completions.awaited, "key == state.key", "key.startswith('ask')"),
+    "late-result": _edit(
+        "once", "repeats", "The result of an earlier send is taken for this one's",
+        calls.result, ", key=input.key", ""),
+    "busy-drops": _edit(
+        "no-loss", "approval", "An event is dropped while a completion is out",
+        step._event, "if source :=", "if source := not change.state.request and"),
+    "close-drops": _edit(
+        "no-loss", "closing", "A close forgets the queue",
+        closing.from_outside, "_described(queued)", "None"),
+    "orphans": _edit(
+        "closed", "closing", "A close spares the children",
+        closing.end, 'source.kind == "child"', "False"),
+    "closed-accepts": _edit(
+        "closed", "closing", "A closed thread accepts words",
+        waits.refusal, "state.turn is Turn.CLOSED", "False"),
+    "false-comfort": _edit(
+        "unsafe", "crashes", "An unsafe call that was cut off is reported as not run",
+        calls.cut_off, "outcomes.CUT_OFF", "'Error: it did not run.'"),
+    "all-repeatable": _edit(
+        "unsafe", "crashes", "Every call is treated as repeatable",
+        calls.dispatch, "input.verdict\n", "replace(input.verdict, repeatable=True)\n"),
+    "drop-safe": _edit(
+        "safe", "crashes", "A safe call is given up after a crash",
+        calls.cut_off, "not call.repeatable", "True"),
+    "free-crash": _edit(
+        "spend", "crashes", "A completion that was cut off costs nothing",
+        completions.cost_of, 'outcome.kind == "cut_off"', "False"),
+    "spent-sends": _edit(
+        "budget", "budget", "A call goes out on a spent budget",
+        slice.run_slice, 'purse.room == "spent"', "False"),
+    "no-reserving": _edit(
+        "overshoot", "budget", "Other threads' reservations are not counted",
+        budget.Purse.room.fget, " + self.reserved", ""),
+    "item-each": _edit(
+        "one-item", "budget", "Each thread files its own budget item",
+        step._rest, '"budget" and not rest.halted', '"budget"'),
+    "no-placeholder": _edit(
+        "prompt", "approval", "A call that is still out gets no result",
+        reading._completion, 'messages.append(ToolResult(call["id"], STILL_RUNNING))', "pass"),
+    "read-twice": _edit(
+        "prompt", "approval", "A late result is also read in its call's place",
+        reading.passages, ' and not entry.body.get("late")', ""),
+    "live-counter": _edit(
+        "append-only", "approval", "The first message holds a count that changes",
+        reading._other, "_first_words(entry, None)", "f'{_first_words(entry, None)} Turn {state.asks}.'"),
+    "forget-calls": _edit(
+        "verbatim", "compaction", "A compaction drops the open calls",
+        completions._summary, "(*standing, *out)", "standing"),
+    "forget-request": _edit(
+        "verbatim", "compaction", "A compaction drops the first words",
+        reading.opening, "entry.seq in state.firsts", "False"),
+    "deaf": _edit(
+        "stuck", "approval", "News does not wake the model",
+        Change.news, "unread=True", ""),
+    "no-timer": _edit(
+        "stuck", "crashes", "A failed completion sets no timer",
+        completions._retry, "change.effects.append(SetTimer(", "(("),
+    "missing-row": _row(
+        "total", "approval", "The table has no move for an expired item",
+        Stage.ASKING, "stale or expired", None),
+}
+# fmt: on

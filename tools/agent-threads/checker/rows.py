@@ -1,0 +1,82 @@
+"""One state of the search: what a host has committed, what is in the air, and what the environment has left."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from checker.ledger import Ledger
+from threads.machine import codec
+from threads.machine.inputs import Queued
+from threads.machine.state import Entry, State
+
+
+class Row(NamedTuple):
+    """A queued input. A timer has its place in the queue from when it is set."""
+
+    kind: str
+    body: str
+    due: bool = True
+
+
+def row_of(input: Queued, due: bool = True) -> Row:
+    kind, body = codec.dump_input(input)
+    return Row(kind, json.dumps(body), due)
+
+
+@cache
+def input_of(row: Row) -> Queued:
+    return codec.load_input(row.kind, json.loads(row.body))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Memory:
+    """A thread's stored state and history, and its observer's notes. Equal ones are one object."""
+
+    state: State
+    history: tuple[Entry, ...]  # the inherited entries too
+    lines: tuple[str, ...]  # the history as stored
+    ledger: Ledger
+
+
+class Flight(NamedTuple):
+    key: str
+    what: str  # "turn", "summary", "rule" or a tool's name
+    call: str = ""
+    lost: bool = False  # its worker has died, and nobody has noticed yet
+
+
+class Item(NamedTuple):
+    id: str
+    kind: str
+    about: str  # a call's arguments, or the name of the thread that holds a tree's item
+
+
+class Thread(NamedTuple):
+    name: str
+    id: str
+    parent: str | None
+    memory: Memory | None  # None once closed: a closed state is probed once, and then all are alike
+    queue: tuple[Row, ...] = ()
+    awake: bool = False  # is owed a slice even with nothing in its queue
+    flights: tuple[Flight, ...] = ()
+    items: tuple[Item, ...] = ()
+
+    @property
+    def runnable(self) -> bool:
+        return self.awake or any(row.due for row in self.queue)
+
+
+class Tree(NamedTuple):
+    threads: tuple[Thread, ...]
+    budget: int | None
+    crashes: int
+    strays: int
+    closes: int
+    mishaps: int
+    spent: int = 0
+    reserved: int = 0
+    billed: int = 0  # what the provider saw, of the completions no longer in the air
+    halt: Item | None = None
+    accepted: frozenset[str | None] = frozenset()  # ids of words and events
+    ran: frozenset[str] = frozenset()  # unsafe calls that are still open and have had their effect
