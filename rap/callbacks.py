@@ -9,6 +9,9 @@ from journal import actions, erasure
 from journal.outbox import resolving, urls
 from journal.outbox.addresses import Address
 from journal.outbox.channels import Channel, channels
+from journal.outbox.models import Delivery
+from rap import messages
+from rap.models import Subscription
 
 CHANNEL = "rap"
 
@@ -44,6 +47,12 @@ class Callbacks(Channel):
     @property
     def keep_given_up_s(self) -> float:
         return config().rap_keep_failed_s
+
+    def revised(self, about: str, delivery: Delivery) -> str | None:
+        """An event counts the losses up to when it is sent, or the first after a gap would deny it."""
+        if delivery.droppable and (dropped := Subscription.objects.get(pk=about).dropped):
+            return messages.with_dropped(bytes(delivery.body or b""), dropped)
+        return None
 
     def refusal(self, origin: str) -> str | None:
         return None if origin in listed() else f"{origin} is not in FLOWRS_RAP_CALLBACK_ORIGINS"

@@ -50,15 +50,10 @@ class CallKind:
 
     def cancel(self, slice: Slice, actor: Actor, reason: str) -> None:
         run = _Run(slice)
-        applied = any(input.body.get("state") == "approved" and input.body.get("result") for input in slice.inputs)
-        fate = (
-            "It had been approved and applied."
-            if applied
-            else MAY_HAVE_HAPPENED
-            if run.memory.sends
-            else "It did not run."
-        )
-        answering.answer(slice, run.invocation, f"Error: this call was cancelled. {reason} {fate}")
+        # A proposal that a person has approved is applied already, and no cancel undoes that.
+        approvals = (input.body for input in slice.inputs if input.body.get("state") == Item.State.APPROVED)
+        applied = next((approval["result"] for approval in approvals if "result" in approval), None)
+        answering.answer(slice, run.invocation, applied or outcomes.cancelled(reason, sends=run.memory.sends))
 
     def erase(self, task: str) -> bool:
         return answering.erase(task)
@@ -93,8 +88,8 @@ class _Run:
             self.memory.phase, self.memory.approval = "queued", decision
             return decision.get("result")
         if decision["state"] == Item.State.REJECTED:
-            return outcomes.rejected(decision["text"])
-        return outcomes.lapsed(decision["state"], decision.get("result"))
+            return outcomes.rejected(decision["text"], sends=self.memory.sends)
+        return outcomes.lapsed(decision["state"], decision.get("result"), sends=self.memory.sends)
 
     def dispatch(self) -> None:
         memory, tool = self.memory, self._tool()

@@ -26,6 +26,11 @@ def event(names: dict[str, Any], content: dict[str, Any], final: bool) -> str:
     return to_json(route | {"text": to_json(content | ending), "associative": True} | ending)
 
 
+def with_dropped(event: bytes, dropped: int) -> str:
+    message = json.loads(event)
+    return to_json(message | {"text": to_json(json.loads(message["text"]) | {"dropped": dropped})})
+
+
 def fitted(names: dict[str, Any], text: str, limit: int) -> str:
     """The text, or as many of its characters as fit in a body of `limit` bytes and a note that says so."""
     envelope = _envelope(names)

@@ -12,6 +12,7 @@ from journal.slice import Slice
 from rap import answering, catalogue, messages
 from rap.callbacks import CHANNEL
 from rap.models import Invocation, Subscription
+from toolbox import outcomes
 from toolbox.call import ToolError
 from toolbox.sources import News, sources
 
@@ -38,7 +39,7 @@ class SubscriptionKind:
         if hasattr(invocation := _invocation(slice), "subscription"):
             _Stream(slice, invocation).end({"ended": "cancelled", "reason": reason})
         else:
-            answering.answer(slice, invocation, f"Error: this call was cancelled. {reason} It did not run.")
+            answering.answer(slice, invocation, outcomes.cancelled(reason, sends=0))
 
     def erase(self, task: str) -> bool:
         return answering.erase(task)

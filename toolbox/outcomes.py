@@ -9,13 +9,22 @@ CUT_OFF = f"Error: the server stopped during this call. {MAY_HAVE_HAPPENED}"
 PAST_DEADLINE = f"Error: this call ran past its deadline. {MAY_HAVE_HAPPENED}"
 
 
-def rejected(reason: str, *, question: bool = False) -> str:
-    outcome = "declined to answer" if question else "rejected this call, so it did not run"
-    return f"Error: a person {outcome}." + (f" Their reason: {reason}" if reason else "")
+def rejected(reason: str, *, sends: int, question: bool = False) -> str:
+    outcome = "declined to answer." if question else f"rejected this call. {_fate(sends)}"
+    return f"Error: a person {outcome}" + (f" Their reason: {reason}" if reason else "")
 
 
-def lapsed(state: str, why: str | None) -> str:
-    return f"Error: this call is {state} and did not run. {why or 'Nobody decided in time.'}"
+def lapsed(state: str, why: str | None, *, sends: int) -> str:
+    return f"Error: this call is {state}. {_fate(sends)} {why or 'Nobody decided in time.'}"
+
+
+def cancelled(reason: str, *, sends: int) -> str:
+    return f"Error: this call was cancelled. {reason} {_fate(sends)}"
+
+
+def _fate(sends: int) -> str:
+    """A call can be sent, cut off, and only then be stopped by its gate."""
+    return MAY_HAVE_HAPPENED if sends else "It did not run."
 
 
 def of_approval(edit: Any, note: str) -> str:

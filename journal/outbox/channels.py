@@ -27,6 +27,10 @@ class Channel:
         """Made afresh for each attempt, outside any transaction."""
         return {}
 
+    def revised(self, about: str, delivery: Delivery) -> str | None:
+        """A newer body for a message that has waited in its lane. Asked once, so that every attempt sends the same."""
+        return None
+
     def refusal(self, origin: str) -> str | None:
         """Why nothing may go to this origin. Asked at every attempt, and a cause ends the delivery."""
         return None

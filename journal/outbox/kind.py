@@ -88,6 +88,9 @@ class _Run:
 
     def _send(self, delivery: Delivery) -> None:
         lane, key = self.lane, ids.new("at")
+        if not delivery.tried_at and (revised := channels[lane.channel].revised(lane.about, delivery)):
+            delivery.set_body(revised)
+            delivery.save(update_fields=["body", "size", "sha256"])
         if delivery.error != Error.AUDIT:  # else its entry is in the table already, and waits for the file
             facts = {"channel": lane.channel, "about": lane.about, "label": delivery.label, "origin": lane.origin}
             facts_of_body = {"size": delivery.size, "sha256": delivery.sha256, "attempt": delivery.tries + 1}

@@ -3,8 +3,6 @@
 A lane about a task is covered by the lock of that task's tree, so start the task before opening its lane.
 """
 
-import hashlib
-
 from flowrs import clock, doorbell, ids, sql
 from flowrs.actors import SYSTEM
 from journal import actions, registry, store
@@ -80,15 +78,7 @@ def start(channel: str, url: str, about: str, owner: str, *, single: bool = Fals
 
 
 def _add(lane: str, position: int, origin: str, body: str, label: str, droppable: bool) -> None:
-    encoded = body.encode()
-    Delivery.objects.create(
-        id=ids.new("dl"),
-        lane_id=lane,
-        position=position,
-        label=label,
-        origin=origin,
-        droppable=droppable,
-        body=encoded,
-        size=len(encoded),
-        sha256=hashlib.sha256(encoded).hexdigest(),
-    )
+    where = {"lane_id": lane, "position": position, "origin": origin}
+    delivery = Delivery(id=ids.new("dl"), label=label, droppable=droppable, **where)
+    delivery.set_body(body)
+    delivery.save(force_insert=True)

@@ -1,3 +1,5 @@
+import hashlib
+
 from django.db import models
 from django.db.models import Q
 
@@ -95,6 +97,10 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return self.id
+
+    def set_body(self, text: str) -> None:
+        self.body = encoded = text.encode()
+        self.size, self.sha256 = len(encoded), hashlib.sha256(encoded).hexdigest()
 
     @property
     def is_kept(self) -> bool:

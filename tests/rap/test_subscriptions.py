@@ -121,7 +121,7 @@ def test_a_slow_callback_loses_its_oldest_events_counted_and_nothing_else(rig, r
     assert [event["seq"] for event in runtime.events(healthy)] == list(range(1, 53))
     assert [message["type"] for message in runtime.messages(slow)[:2]] == ["tool_result"] * 2
     assert [event["seq"] for event in runtime.events(slow)] == list(range(21, 53))
-    assert (runtime.events(slow)[-1]["dropped"], runtime.events(slow)[-1]["final"]) == (20, True)
+    assert ({event["dropped"] for event in runtime.events(slow)}, runtime.events(slow)[-1]["final"]) == ({20}, True)
 
 
 def test_a_repeated_event_has_the_same_seq(rig, runtime, receiver, watched):

@@ -117,6 +117,23 @@ def test_a_rule_that_is_cut_off_has_not_said_false(rig, person, ruled):
     assert person.item()["arguments"] == {"cents": 5}
 
 
+def test_a_call_that_was_sent_before_its_gate_stopped_it_may_have_happened(rig, agent, person, model):
+    rulings = iter([False, True])
+
+    @tool(approval=lambda: next(rulings), repeatable=True)
+    def pay(): ...
+
+    registry.tools["pay"] = pay.flowrs_tool
+    model.script(call("pay", {}))
+    agent.start()
+    rig.until_a_tool_is_out()
+    rig.crash()
+    rig.settle()
+    person.decide(person.item(), "reject")
+    rig.settle()
+    assert "possibly have happened" in model.requests[-1].last.text
+
+
 def test_a_ruling_does_not_outlast_a_wait_for_the_budget(rig, person, ruled):
     answers = ruled(5)
     Mission.objects.update(budget_tokens=1)

@@ -82,7 +82,7 @@ def decided(change: Change, call: OpenCall, decision: Decision) -> None:
     elif decision.state == "answered":
         change.finish(call, "a person settles it", decision.text, by=decision.by)
     elif decision.state == "rejected":
-        text = outcomes.rejected(decision.text, question=decision.about == "question")
+        text = outcomes.rejected(decision.text, sends=call.sends, question=decision.about == "question")
         change.finish(call, "a person settles it", text, by=decision.by)
     else:
-        change.finish(call, "stale or expired", outcomes.lapsed(decision.state, decision.result))
+        change.finish(call, "stale or expired", outcomes.lapsed(decision.state, decision.result, sends=call.sends))
