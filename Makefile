@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TESTS ?= -m "not slow"
+TESTS ?= -m "not (slow or browser)"
 BIN := .venv/bin
 
 .PHONY: run test lint

@@ -33,7 +33,7 @@ class Invocation(models.Model):
         indexes = [models.Index(fields=["graph"], name="invocation_live", condition=Q(is_live=True))]
 
     def __str__(self) -> str:
-        return self.task_id
+        return str(self.task_id)
 
 
 class Subscription(models.Model):
@@ -52,7 +52,7 @@ class Subscription(models.Model):
         indexes = [models.Index(fields=["subject"], name="subscription_live", condition=Q(is_live=True))]
 
     def __str__(self) -> str:
-        return self.invocation_id
+        return str(self.invocation_id)
 
 
 class Ending(models.Model):
