@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 
 from flowrs import actors
 from flowrs.actors import Actor
-from flowrs.admin import ReadOnlyAdmin
+from flowrs.admin import ReadOnlyAdmin, WhenFilter, time_column
 from flowrs.refusals import Refusal
 from journal.outbox import actions, story
 from journal.outbox.channels import channels
@@ -24,6 +24,7 @@ from journal.outbox.models import Delivery
 
 LIST = "admin:journal_delivery_changelist"
 PAGE = "admin:journal_delivery_change"
+QUEUED = time_column("queued", "created_at")
 
 
 class ByChannel(admin.SimpleListFilter):
@@ -40,8 +41,8 @@ class ByChannel(admin.SimpleListFilter):
 
 @admin.register(Delivery)
 class DeliveryAdmin(ReadOnlyAdmin):
-    list_display = ["id", "shown_state", "label", "origin", "about", "tries", "last_result", "created_at"]
-    list_filter = ["state", ByChannel, "error", "created_at"]
+    list_display = ["id", "shown_state", "label", "origin", "about", "tries", "last_result", QUEUED]
+    list_filter = ["state", ByChannel, "error", ("created_at", WhenFilter)]
     search_fields = ["id__exact", "lane__task__id__exact", "lane__about__exact", "origin", "label"]
     search_help_text = "The id of a delivery, lane, task or review item, or part of an origin or label."
     ordering = ["-created_at"]
@@ -60,7 +61,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
     @admin.display(description="state", ordering="state")
     def shown_state(self, delivery: Delivery) -> str:
-        return format_html('<span class="delivery-state {}">{}</span>', delivery.state, delivery.get_state_display())
+        return format_html('<span class="badge badge-{}">{}</span>', delivery.state, delivery.get_state_display())
 
     @admin.display(description="about")
     def about(self, delivery: Delivery) -> str:
@@ -71,7 +72,11 @@ class DeliveryAdmin(ReadOnlyAdmin):
         return str(delivery.status or delivery.error.replace("_", " "))
 
     def get_urls(self) -> list[URLPattern]:
-        views = {"test/": self.send_test, "<id:id>/retry/": self.retry_now, "<id:id>/resend/": self.resend}
+        views: dict[str, Callable[..., HttpResponse]] = {
+            "test/": self.send_test,
+            "<id:id>/retry/": self.retry_now,
+            "<id:id>/resend/": self.resend,
+        }
         ours = [
             path(route, self.admin_site.admin_view(require_POST(view)), name=f"journal_delivery_{view.__name__}")
             for route, view in views.items()
@@ -79,7 +84,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
         return ours + super().get_urls()
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        return super().changelist_view(request, {"title": "Deliveries", "may_act": actors.of_user(request.user)})
+        return super().changelist_view(request, {"may_act": actors.of_user(request.user)})
 
     def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
         if not self.has_view_permission(request):

@@ -13,14 +13,14 @@ from journal.outbox.models import KIND, Delivery, Lane
 
 def open(channel: str, url: str, *, about: str, owner: str) -> str:
     """Returns the lane's id. `about` is the id of the task or item that it is for."""
-    return start(channel, url, about, owner).pk
+    return start(channel, url, about, owner).task_id
 
 
 def send(channel: str, url: str, body: str, *, about: str, owner: str, label: str) -> str:
     """A lane of one message. Returns the lane's id."""
     lane = start(channel, url, about, owner, single=True)
-    _add(lane.pk, 1, lane.origin, body, label, droppable=False)
-    return lane.pk
+    _add(lane.task_id, 1, lane.origin, body, label, droppable=False)
+    return lane.task_id
 
 
 def put(lane: str, body: str, *, label: str, last: bool = False, droppable: bool = False) -> None:

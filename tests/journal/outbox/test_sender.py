@@ -1,0 +1,97 @@
+import ssl
+import subprocess
+import threading
+
+import pytest
+
+from journal.outbox import resolving, sender
+from journal.outbox.channels import Channel
+from journal.outbox.urls import parse
+from tests.support.receiver import Receiver, answer, drip, endless_body, hang_up, hold, raw
+
+PUBLIC, PUBLIC_6 = "2.0.0.1", "2a00::1"
+NAMED = "https://runtime.example/callback"
+
+
+def post(url, channel=None):
+    return sender.post(parse(url), channel or Channel(), b"{}", {})[:2]
+
+
+def test_each_attempt_looks_up_once_and_dials_what_it_found(network):
+    network.answers = [[PUBLIC], ["10.0.0.1"]]
+    assert [post(NAMED), post(NAMED)] == [("connect", None), ("address", None)]
+    assert (network.looked_up, network.dialled) == (["runtime.example"] * 2, [(PUBLIC, 443)])
+
+
+def test_the_next_address_of_the_same_lookup_is_tried(network):
+    network.answers = [[PUBLIC_6, PUBLIC]]
+    assert (post(NAMED), network.dialled) == (("connect", None), [(PUBLIC_6, 443), (PUBLIC, 443)])
+
+
+@pytest.mark.parametrize(
+    "bad", ["10.0.0.1", "::ffff:2.0.0.1", "64:ff9b::a00:1", "2002:a00:1::", "224.0.0.1", "100.64.0.1"]
+)
+def test_one_bad_address_refuses_the_name(network, bad):
+    network.answers = [[PUBLIC, bad]] * 2
+    assert "not public" in resolving.vet(parse(NAMED), Channel())
+    assert (post(NAMED), network.dialled) == (("address", None), [])
+
+
+def test_a_literal_is_classified_and_not_looked_up(network):
+    assert (post("http://10.0.0.1/"), network.looked_up, network.dialled) == (("address", None), [], [])
+
+
+def test_a_name_that_does_not_resolve_is_accepted_and_fails_its_attempt(network):
+    network.answers = [[], []]
+    assert (resolving.vet(parse(NAMED), Channel()), post(NAMED)) == (None, ("dns", None))
+
+
+def test_a_lookup_that_hangs_is_left_behind(network, monkeypatch):
+    over = threading.Event()
+    monkeypatch.setattr(resolving, "LOOKUP_S", 0.05)
+    monkeypatch.setattr(resolving, "look_up", lambda name: over.wait(30) and [PUBLIC])
+    assert post(NAMED) == ("dns", None)
+    over.set()
+
+
+def test_tls_is_checked_against_the_name(channel, monkeypatch, tmp_path):
+    pem, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=runtime.example"
+    name = ["-addext", "subjectAltName=DNS:runtime.example"]
+    subprocess.run([*make.split(), *name, "-out", pem, "-keyout", key], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem, key)
+    monkeypatch.setattr(resolving, "look_up", lambda name: ["127.0.0.1"])
+    with Receiver(tls) as receiver:
+        assert post(f"https://runtime.example:{receiver.port}", channel) == ("tls", None)
+        monkeypatch.setattr(sender, "trust", lambda: ssl.create_default_context(cafile=pem))
+        assert post(f"https://other.example:{receiver.port}", channel) == ("tls", None)
+        assert post(f"https://runtime.example:{receiver.port}/a/../b?c", channel) == ("", 200)
+    (received,) = receiver.received
+    assert (received.headers.get_all("Host"), received.path) == ([f"runtime.example:{receiver.port}"], "/a/../b?c")
+
+
+def test_no_redirect_is_followed_and_no_proxy_used(channel, receiver, monkeypatch):
+    with Receiver() as other:
+        for name in ("http_proxy", "all_proxy"):
+            monkeypatch.setenv(name, other.origin)
+        monkeypatch.setenv("no_proxy", "")
+        receiver.script(answer(307, Location=other.url))
+        assert (post(receiver.url, channel), other.received) == (("status", 307), [])
+
+
+@pytest.mark.parametrize(
+    ("step", "outcome"),
+    [
+        (drip(), ("timeout", None)),
+        (hold, ("timeout", None)),
+        (endless_body, ("", 200)),
+        (hang_up, ("broken", None)),
+        (raw(b"not HTTP\r\n\r\n"), ("broken", None)),
+    ],
+)
+def test_an_attempt_ends_whatever_the_receiver_does(channel, receiver, monkeypatch, step, outcome):
+    if outcome[0] == "timeout":
+        monkeypatch.setattr(sender, "DEADLINE_S", 0.5)
+    receiver.script(step)
+    assert post(receiver.url, channel) == outcome

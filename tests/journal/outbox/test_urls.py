@@ -1,0 +1,40 @@
+import pytest
+
+from journal.outbox.urls import parse
+
+
+@pytest.mark.parametrize(
+    ("url", "origin", "path", "is_literal"),
+    [
+        ("HTTPS://Runtime.Example", "https://runtime.example:443", "/", False),
+        ("http://a.example?to=b@c", "http://a.example:80", "/?to=b@c", False),
+        ("http://127.0.0.1:9000//a/../b%2F?c", "http://127.0.0.1:9000", "//a/../b%2F?c", True),
+        ("http://[0:0::1]:81/", "http://[::1]:81", "/", True),
+    ],
+)
+def test_the_origin_is_normalised_and_the_path_is_left_alone(url, origin, path, is_literal):
+    target = parse(url)
+    assert (target.origin, target.path, target.is_literal) == (origin, path, is_literal)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        *("ftp://a.example", "//a.example", "http:/a.example", " http://a.example", "http://", "http://:80"),
+        *("http://me@a.example", "http://me:pw@a.example", "http://@a.example", "http://a.example/#"),
+        *("http://a.example\\@b.example", "http://a.exa\nmple", "http://a.example/\t", "http://a.example/\x7f"),
+        *("http://127.1", "http://2130706433", "http://0x7f.0.0.1", "http://0177.0.0.1", "http://127.0.0.1."),
+        *("http://a.0x7f", "http://[::1%25lo]", "http://[a.example]", "http://::1", "http://[::1]x", "http://%61.b"),
+        *("http://a.example:0", "http://a.example:65536", "http://a.example:", "http://a.example:+1"),
+        *("http://a..example", "http://ä.example", "http://a.example/" + "x" * 2048),
+    ],
+    ids=lambda start: start[:40],
+)
+def test_a_doubtful_url_is_refused_without_being_quoted(start):
+    with pytest.raises(ValueError, match=r"^must ") as refusal:
+        parse(start + "/hush?hush")
+    assert "hush" not in str(refusal.value)
+
+
+def test_the_longest_url_passes_and_its_repr_hides_the_path():
+    assert "hush" not in repr(parse("http://a.example/hush".ljust(2048, "x")))
