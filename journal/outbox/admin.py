@@ -65,7 +65,8 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
     @admin.display(description="about")
     def about(self, delivery: Delivery) -> str:
-        return format_html('<a href="{}?q={about}">{about}</a>', reverse(LIST), about=delivery.lane.about)
+        about = delivery.lane.about
+        return about and format_html('<a href="{}?q={about}">{about}</a>', reverse(LIST), about=about)
 
     @admin.display(description="last result")
     def last_result(self, delivery: Delivery) -> str:
