@@ -138,7 +138,7 @@ class Task(models.Model):
     claim = models.BigIntegerField(default=0)  # a slice commits only under the latest
     attempts = models.IntegerField(default=0)  # claims since a slice last committed
     parked = models.BooleanField(default=False)  # too many attempts: it runs again when a person says so
-    watched = models.BooleanField(default=False)  # something wants to hear of each save
+    told = models.CharField(max_length=64, blank=True)  # while it is watched: the state and phase last reported
     created_at = models.DateTimeField(default=clock.now)
     ended_at = models.DateTimeField(null=True)
     erase_at = models.DateTimeField(null=True)

@@ -2,19 +2,23 @@
 
 from typing import Any
 
+from django.db import transaction
+
 from flowrs import build, clock, doorbell
 from journal import registry, store
-from journal.models import Mission, Task, TaskQuerySet
+from journal.models import ANY_BUILD, Mission, Task, TaskQuerySet
 
 
-def start(id: str, kind: str, owner: str, memory: Any, *, mission: str, parent: str | None = None) -> None:
+def start(
+    id: str, kind: str, owner: str, memory: Any, *, mission: str, parent: str | None = None, any_build: bool = False
+) -> None:
     Task.objects.create(
         id=id,
         kind=kind,
         owner=owner,
         mission_id=mission,
         parent_id=parent,
-        build=build.current(),
+        build=ANY_BUILD if any_build else build.current(),
         memory=memory,
         format=registry.kinds[kind].format,
         run_at=clock.now(),
@@ -40,6 +44,22 @@ def post(task: str, kind: str, body: dict[str, Any], *, key: str | None = None, 
     if store.add_input(task, kind, body, key, digest, None):
         store.touch(task)
         doorbell.ring("work")
+
+
+def post_across(task: str, kind: str, body: dict[str, Any]) -> None:
+    """For a task in a tree that is not locked, and must not be: two trees locked out of order can deadlock.
+
+    The task is woken after the commit. A crash can lose that, so its kind needs a chore that calls `wake_if_due`.
+    """
+    store.insert_input(task, kind, body)
+    transaction.on_commit(lambda: wake_if_due(task), robust=True)
+
+
+def wake_if_due(task: str) -> None:
+    if store.queue(task):
+        with transaction.atomic():
+            store.lock_trees(task)
+            wake(Task.objects.filter(id=task))
 
 
 def wake(tasks: TaskQuerySet) -> None:

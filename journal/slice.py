@@ -44,7 +44,8 @@ class Slice:
     def save(self, state: str, memory: Any, *, phase: str = "", waits: list[dict[str, str]] | None = None) -> None:
         task = self.task
         store.take(self.inputs)
-        if store.save(task, state, phase, self._dated(waits or []), memory, registry.kinds[task.kind].format):
+        store.save(task, state, phase, self._dated(waits or []), memory, registry.kinds[task.kind].format)
+        if task.told:
             for hook in registry.when_watched_saves:
                 hook(task.id, state, phase)
         if self.inputs or self.spend != store.Spend():

@@ -35,6 +35,7 @@ class Row:
     format: int
     claim: int
     parked: bool
+    told: str
     halted_by: str
     budget_tokens: int
     budget_usd_micros: int | None
@@ -76,8 +77,8 @@ def lock_trees(*tasks: str) -> None:
 def load(task: str) -> Row | None:
     for *columns, waits, memory in sql.rows(
         "SELECT t.id, t.kind, t.owner, t.mission_id, t.parent_id, t.build, t.state, t.format, t.claim, t.parked, "
-        "m.halted_by, m.budget_tokens, m.budget_usd_micros, m.spent_tokens, m.spent_usd_micros, m.reserved_tokens, "
-        "m.reserved_usd_micros, t.waits, t.memory "
+        "t.told, m.halted_by, m.budget_tokens, m.budget_usd_micros, m.spent_tokens, m.spent_usd_micros, "
+        "m.reserved_tokens, m.reserved_usd_micros, t.waits, t.memory "
         "FROM journal_task t JOIN journal_mission m ON m.id = t.mission_id WHERE t.id = %s",
         task,
     ):
@@ -136,11 +137,17 @@ def add_input(task: str, kind: str, body: Any, key: str | None, digest: str, due
         *(wake, wake, due_at is not None, task),
     ):
         return False
+    insert_input(task, kind, body, key, digest, due_at)
+    return True
+
+
+def insert_input(
+    task: str, kind: str, body: Any, key: str | None = None, digest: str = "", due_at: datetime | None = None
+) -> None:
     sql.run(
         "INSERT INTO journal_input (task_id, kind, body, key, digest, due_at) VALUES (%s, %s, %s, %s, %s, %s)",
         *(task, kind, to_json(body), key, digest, due_at or clock.EPOCH),
     )
-    return True
 
 
 def digest_of_input(task: str, key: str) -> str | None:
@@ -157,17 +164,14 @@ def drop_input(task: str, key: str) -> None:
     sql.run("DELETE FROM journal_input WHERE task_id = %s AND key = %s", task, key)
 
 
-def save(task: Row, state: str, phase: str, waits: Any, memory: Any, format: int) -> bool:
-    """Whether the task is watched. Read by the write itself, so that a watch which has just begun misses nothing."""
-    ((watched,),) = sql.rows(
+def save(task: Row, state: str, phase: str, waits: Any, memory: Any, format: int) -> None:
+    sql.run(
         "UPDATE journal_task SET state = %s, phase = %s, waits = %s, memory = %s, format = %s, claim = claim + 1, "
         "attempts = 0, leased_until = NULL, run_at = COALESCE(%s, "
-        "(SELECT MIN(due_at) FROM journal_input WHERE task_id = %s AND body IS NOT NULL)) WHERE id = %s "
-        "RETURNING watched",
+        "(SELECT MIN(due_at) FROM journal_input WHERE task_id = %s AND body IS NOT NULL)) WHERE id = %s",
         *(state, phase, to_json(waits), to_json(memory), format),
         *(clock.now() if state == "ready" else None, task.id, task.id),
     )
-    return bool(watched)
 
 
 def meter(mission: str, spend: Spend) -> None:

@@ -14,7 +14,7 @@ from journal import actions, queue, store
 from journal.outbox import lanes
 from journal.outbox.models import Lane
 from lab import workspaces
-from rap import callbacks, catalogue
+from rap import callbacks, catalogue, messages
 from rap.models import CALL, SUBSCRIPTION, Ending, Invocation
 
 CANCELLED = "The runtime cancelled it."
@@ -39,6 +39,9 @@ def key_of(group: str, id: str) -> str:
 
 
 def invoke(asked: Asked, *, actor: Actor) -> None:
+    names = {"group_id": asked.group_id, "id": asked.id, "call_id": asked.call_id}
+    if not messages.has_room(names, config().rap_max_result_bytes):
+        raise Refusal(400, "The identifiers alone would fill a callback of FLOWRS_RAP_MAX_RESULT_BYTES. Shorten them.")
     callbacks.admit(asked.callback_url)
     group, arguments = group_of(actor, asked.group_id), {} if asked.arguments is None else asked.arguments
     key, content = key_of(group, asked.id), digest([asked.operation, arguments, asked.callback_url])
@@ -60,7 +63,7 @@ def invoke(asked: Asked, *, actor: Actor) -> None:
             asked=content,
             operation=asked.operation,
             arguments=arguments,
-            names={"group_id": asked.group_id, "id": asked.id, "call_id": asked.call_id},
+            names=names,
             callback_url=asked.callback_url,
         )
         if key in ended:
@@ -77,7 +80,7 @@ def _start(kind: str, actor: Actor, **fields: Any) -> str:
         raise Refusal(429, f"{most} calls are unfinished, the limit in FLOWRS_RAP_QUEUE. Send it later.", retry_after=5)
     id = ids.new("iv")
     queue.start_mission(id, actor.name)
-    queue.start(id, kind, actor.name, {}, mission=id)
+    queue.start(id, kind, actor.name, {}, mission=id, any_build=kind == SUBSCRIPTION)  # it must be able to say "held"
     Invocation.objects.create(task_id=id, **fields)
     return id
 

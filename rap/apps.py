@@ -18,6 +18,7 @@ class RapConfig(AppConfig):
         registry.kinds[models.CALL] = calls.CallKind()
         registry.kinds[models.SUBSCRIPTION] = subscriptions.SubscriptionKind()
         registry.when_watched_saves.append(task_tools.tell_watchers)
+        registry.chores.append(task_tools.look_at_the_watched)
         graphs.users.append(calls.uses_graph)
         register(task_tools.TASK_READ)
         sources[task_tools.WatchTask.name] = task_tools.WatchTask()

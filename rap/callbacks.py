@@ -2,10 +2,12 @@
 
 from ipaddress import ip_address
 
+from django.db.models import F
+
 from flowrs.actors import SYSTEM
 from flowrs.config import BadSetting, config
 from flowrs.refusals import Refusal
-from journal import actions, erasure
+from journal import actions, erasure, queue
 from journal.outbox import resolving, urls
 from journal.outbox.addresses import Address
 from journal.outbox.channels import Channel, channels
@@ -14,6 +16,7 @@ from rap import messages
 from rap.models import Subscription
 
 CHANNEL = "rap"
+UNHEARD = "unheard"  # the input that ends a subscription of which its runtime knows nothing
 
 
 def listed() -> dict[str, urls.Target]:
@@ -50,7 +53,7 @@ class Callbacks(Channel):
 
     def revised(self, about: str, delivery: Delivery) -> str | None:
         """An event counts the losses up to when it is sent, or the first after a gap would deny it."""
-        if delivery.droppable and (dropped := Subscription.objects.get(pk=about).dropped):
+        if delivery.position > 1 and (dropped := Subscription.objects.get(pk=about).dropped):
             return messages.with_dropped(bytes(delivery.body or b""), dropped)
         return None
 
@@ -61,6 +64,13 @@ class Callbacks(Channel):
         target = listed().get(origin)
         is_the_listed_literal = target is not None and target.is_literal and ip_address(target.host) == address
         return is_the_listed_literal or address in config().rap_callback_addrs
+
+    def given_up(self, about: str, delivery: Delivery) -> None:
+        subscription = Subscription.objects.filter(pk=about)
+        if delivery.droppable:
+            subscription.update(dropped=F("dropped") + 1)
+        elif delivery.position == 1 and subscription.exists():
+            queue.post(about, UNHEARD, {})
 
     def finished(self, about: str, delivered: bool) -> None:
         actions.end(actions.locked(about), "Its deliveries were cancelled.", actor=SYSTEM)

@@ -50,10 +50,10 @@ class CallKind:
 
     def cancel(self, slice: Slice, actor: Actor, reason: str) -> None:
         run = _Run(slice)
-        # A proposal that a person has approved is applied already, and no cancel undoes that.
-        approvals = (input.body for input in slice.inputs if input.body.get("state") == Item.State.APPROVED)
-        applied = next((approval["result"] for approval in approvals if "result" in approval), None)
-        answering.answer(slice, run.invocation, applied or outcomes.cancelled(reason, sends=run.memory.sends))
+        for input in slice.inputs:
+            if input.body.get("state") == Item.State.APPROVED and "result" in input.body:
+                return run.answer(str(run.take(input)))  # it is applied already, and no cancel undoes that
+        return answering.answer(slice, run.invocation, outcomes.cancelled(reason, sends=run.memory.sends))
 
     def erase(self, task: str) -> bool:
         return answering.erase(task)
@@ -86,7 +86,7 @@ class _Run:
     def _decided(self, decision: dict[str, Any]) -> str | None:
         if decision["state"] == Item.State.APPROVED:
             self.memory.phase, self.memory.approval = "queued", decision
-            return decision.get("result")
+            return decision["result"] + self._of_approval() if "result" in decision else None
         if decision["state"] == Item.State.REJECTED:
             return outcomes.rejected(decision["text"], sends=self.memory.sends)
         return outcomes.lapsed(decision["state"], decision.get("result"), sends=self.memory.sends)
@@ -108,7 +108,7 @@ class _Run:
         else:
             memory.phase, memory.ruling = "running", None
             memory.sends, memory.repeatable = memory.sends + 1, tool.repeatable
-            work = partial(_run_tool, tool, arguments, call, self.invocation.names or {})
+            work = partial(_run_tool, tool, arguments, call, self.invocation.names or {}, self._of_approval())
             self.slice.launch(f"send-{memory.sends}", work, tool.timeout_s)
         self.wait()
 
@@ -143,10 +143,16 @@ class _Run:
         state = Task.State.WAITING if asking else Task.State.RUNNING
         self.slice.save(state, asdict(memory), phase=memory.phase, waits=[wait | {"tool": name}])
 
+    def _of_approval(self) -> str:
+        approval = self.memory.approval
+        return (
+            outcomes.of_approval(approval["arguments"] if approval["edited"] else None, approval["text"])
+            if approval
+            else ""
+        )
+
     def answer(self, text: str) -> None:
         approval, tool, diff = self.memory.approval, registry.tools.get(self.invocation.operation), None
-        if approval:
-            text += outcomes.of_approval(approval["arguments"] if approval["edited"] else None, approval["text"])
         if self.memory.item and tool and tool.proposal:
             item = Item.objects.get(id=self.memory.item)
             diff = tool.proposal.diff(item.shown, approval["arguments"] if approval else item.arguments)
@@ -157,9 +163,11 @@ def _consult(tool: Tool, arguments: dict[str, Any], call: Call) -> tuple[str, di
     return "ruled", {"asks": calls.rule_asks(tool, arguments, call)}
 
 
-def _run_tool(tool: Tool, arguments: dict[str, Any], call: Call, names: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def _run_tool(
+    tool: Tool, arguments: dict[str, Any], call: Call, names: dict[str, Any], ending: str
+) -> tuple[str, dict[str, Any]]:
     whole = calls.run(tool, arguments, call, limit=sys.maxsize)
-    return "result", {"text": messages.fitted(names, whole, config().rap_max_result_bytes)}
+    return "result", {"text": messages.fitted(names, whole, config().rap_max_result_bytes, ending)}
 
 
 def uses_graph(graph: str) -> bool:

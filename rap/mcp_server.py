@@ -1,5 +1,6 @@
 """/mcp, on the official SDK. A call is the same durable task as over RAP, so a disconnect cancels nothing."""
 
+import sys
 import time
 from importlib.metadata import version
 from typing import Any
@@ -72,7 +73,7 @@ def _tool(described: dict[str, Any]) -> types.Tool:
 
 async def _call(name: str, arguments: dict[str, Any], actor: Actor) -> str:
     if name == TASK_READ.name:  # as a task of its own it would keep a copy of the result past that one's erasure
-        return await in_pool(lambda: calls.run(TASK_READ, arguments, Call("", owner=actor.name)))
+        return await in_pool(lambda: calls.run(TASK_READ, arguments, Call("", owner=actor.name), limit=sys.maxsize))
     task = await in_pool(lambda: accepting.call_over_mcp(name, arguments, actor=actor))
     standing = Invocation.objects.filter(pk=task).values_list("result", "task__state", "task__phase")
     deadline = time.monotonic() + WAIT_S

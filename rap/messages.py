@@ -7,6 +7,7 @@ from typing import Any
 from flowrs.text import to_json
 
 LINE = 120
+LEAST_ROOM = 256  # for an event, or for the note on a cut
 
 
 def result(names: dict[str, Any], text: str, limit: int, *, diff: Any = None, subscription: bool = False) -> str:
@@ -31,12 +32,18 @@ def with_dropped(event: bytes, dropped: int) -> str:
     return to_json(message | {"text": to_json(json.loads(message["text"]) | {"dropped": dropped})})
 
 
-def fitted(names: dict[str, Any], text: str, limit: int) -> str:
-    """The text, or as many of its characters as fit in a body of `limit` bytes and a note that says so."""
+def has_room(names: dict[str, Any], limit: int) -> bool:
+    return _size(_envelope(names)) + LEAST_ROOM <= limit
+
+
+def fitted(names: dict[str, Any], text: str, limit: int, ending: str = "") -> str:
+    """The text and its ending, or as many characters as fit in a body of `limit` bytes, and a note that says so."""
     envelope = _envelope(names)
-    if len(text) <= limit and _size(envelope | {"text": text}) <= limit:
-        return text
-    note = f"\n[Cut here: the result has {len(text.encode())} bytes, and FLOWRS_RAP_MAX_RESULT_BYTES is {limit}.]"
+    if len(text) <= limit and _size(envelope | {"text": text + ending}) <= limit:
+        return text + ending
+    note = (
+        f"\n[Cut here: the result has {len(text.encode())} bytes, and FLOWRS_RAP_MAX_RESULT_BYTES is {limit}.]{ending}"
+    )
     lengths = range(1, min(len(text), limit))
     return text[: bisect_right(lengths, limit, key=lambda n: _size(envelope | {"text": text[:n] + note}))] + note
 

@@ -10,7 +10,7 @@ from journal.models import Task
 from journal.outbox import lanes
 from journal.slice import Slice
 from rap import answering, catalogue, messages
-from rap.callbacks import CHANNEL
+from rap.callbacks import CHANNEL, UNHEARD
 from rap.models import Invocation, Subscription
 from toolbox import outcomes
 from toolbox.call import ToolError
@@ -57,7 +57,7 @@ def _confirm(slice: Slice, invocation: Invocation) -> News:
     arguments = dict(invocation.arguments)
     seconds = _duration(arguments.pop("duration_s", None))
     values = source.signature.validate(arguments)
-    sql.lock("subscriptions")
+    sql.lock("audit")  # the last lock of any transaction: one of its own would need an order against that
     if Subscription.objects.filter(is_live=True).count() >= (most := config().rap_subscriptions):
         raise ToolError(f"{most} subscriptions are live, the limit in FLOWRS_RAP_SUBSCRIPTIONS. Cancel one first.")
     subject, news = source.open(answering.call_of(slice, invocation), values)
@@ -98,6 +98,9 @@ class _Stream:
                 return self.end(news.events[-1])
             if not (input := next(inputs, None)):
                 break
+            if input.kind == UNHEARD:
+                self.end({"ended": "cancelled", "reason": "Its confirmation could not be delivered."})
+                return lanes.cancel(self.subscription.lane)
             if input.kind == "timer":
                 return self.end({"ended": "expired", "reason": "Its duration is over."})
             news = sources[self.invocation.operation].hear(news.state, input.body)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.db import transaction
+
 from flowrs import clock
 from flowrs.actors import Actor
 from flowrs.text import to_json
@@ -57,9 +59,9 @@ class WatchTask:
         task = arguments["task"] if arguments["call"] is None else _task_of(call, arguments["call"])
         if task == call.id:
             raise ToolError("a subscription cannot watch itself.")
-        if not Task.objects.filter(id=task).update(watched=True):  # from here on its slices report
+        if not (found := Task.objects.filter(id=task).first()):
             raise ToolError(NO_SUCH_TASK)
-        found = Task.objects.get(id=task)
+        transaction.on_commit(lambda: _look_at(task), robust=True)
         return task, self.hear({}, _standing(task, found.shown_state(Worker.objects.builds()), found.phase))
 
     def hear(self, state: dict[str, Any], input: dict[str, Any]) -> News:
@@ -74,6 +76,32 @@ def _task_of(call: Call, earlier: str) -> str:
 
 
 def tell_watchers(task: str, state: str, phase: str) -> None:
+    """Of a change only, or two subscriptions to each other would never rest. The task's tree must be locked."""
+    if Task.objects.filter(id=task).exclude(told=f"{state} {phase}").update(told=f"{state} {phase}"):
+        _tell(task, state, phase)
+
+
+def look_at_the_watched() -> None:
+    """For what no slice reports: a task that is now held, and a watch or a wake that a crash cut short."""
+    watches = list(Subscription.objects.filter(is_live=True).values_list("pk", "subject", "invocation__task__memory"))
+    running = Worker.objects.builds() if watches else set()
+    for watcher, subject, heard in watches:
+        queue.wake_if_due(watcher)
+        task = Task.objects.filter(id=subject).defer("memory").first()
+        if task and (not task.told or heard != _standing(subject, task.shown_state(running), task.phase)):
+            _look_at(subject)
+
+
+@transaction.atomic
+def _look_at(task: str) -> None:
+    """Marks the task, so that its slices report from here on, and says where it stands."""
+    store.lock_trees(task)
+    found = Task.objects.defer("memory").get(id=task)
+    state = found.shown_state(Worker.objects.builds())
+    Task.objects.filter(id=task).update(told=f"{state} {found.phase}")
+    _tell(task, state, found.phase)
+
+
+def _tell(task: str, state: str, phase: str) -> None:
     for watcher in Subscription.objects.filter(is_live=True, subject=task).values_list("pk", flat=True):
-        store.lock_trees(watcher)
-        queue.post(watcher, "news", _standing(task, state, phase))
+        queue.post_across(watcher, "news", _standing(task, state, phase))

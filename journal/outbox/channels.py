@@ -43,6 +43,9 @@ class Channel:
         """For a channel whose URL is a setting, which may have changed since a delivery was queued."""
         return queued
 
+    def given_up(self, about: str, delivery: Delivery) -> None:
+        """Called in the commit that gives up on a message, and not for a resend."""
+
     def finished(self, about: str, delivered: bool) -> None:
         """Called once, in the commit that ends or cancels a lane. `delivered`: its last message arrived."""
 

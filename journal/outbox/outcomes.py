@@ -28,6 +28,8 @@ def record(lane: Lane, delivery: Delivery, outcome: Outcome) -> float:
     delivery.failures += 1
     if delivery.failures < channel.attempts and _may_mend(channel, outcome):
         return _again(delivery, schedule.delay_s(delivery.failures))
+    if not lane.is_resend:
+        channel.given_up(lane.about, delivery)
     return _settle(lane, delivery, State.GIVEN_UP, channel.keep_given_up_s)
 
 

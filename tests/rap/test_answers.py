@@ -15,7 +15,7 @@ from rap.calls import MAX_SENDS
 from rap.task_tools import task_read
 from tests.journal.test_erasure import MARKER, tables_with
 from tests.settings import AGENT_TOKEN
-from tests.support.api import REFUND
+from tests.support.api import REFUND, cutoff
 from tests.support.racing import at_once
 from tests.support.receiver import answer, hang_up
 from tests.support.tools import runs
@@ -296,3 +296,22 @@ def test_a_result_over_mcp_is_erased_a_day_after_its_task_ends(rig):
     rig.pass_time(hours=1)
     rig.chores()
     assert (json.loads(task_read(task))["erased"], tables_with(MARKER)) == (True, [])
+
+
+def test_a_persons_edit_is_told_however_the_result_is_cut(rig, runtime, person, configure):
+    configure(FLOWRS_RAP_MAX_RESULT_BYTES=1000)
+    id = runtime.invoke("refund", {"order": "x" * 5000, "cents": 1})
+    rig.settle()
+    person.approve(text="Mind the limit.")
+    rig.settle()
+    assert ("has 5015 bytes" in runtime.text(id), runtime.text(id).endswith("Mind the limit.")) == (True, True)
+    assert runtime.send(runtime.body(id="\x01" * 200)).status_code == 400
+
+
+def test_a_cancel_after_an_edited_proposal_has_applied_says_what_was_applied(rig, runtime, person, workspace):
+    id = runtime.invoke("graph_propose", workspace | cutoff(5))
+    rig.settle()
+    person.approve(arguments=cutoff(7))
+    runtime.cancel(id)
+    rig.settle()
+    assert (runtime.text(id).startswith("Approved and applied"), '"cutoff_hz":7' in runtime.text(id)) == (True, True)

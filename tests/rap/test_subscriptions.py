@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from journal import queue
 from journal.outbox.models import Delivery
+from rap import task_tools
 from rap.models import Subscription
 from tests.support.api import REFUND
 from tests.support.racing import at_once
@@ -161,3 +163,51 @@ def test_one_whose_deliveries_are_cancelled_ends(rig, runtime, person, watched):
     watch(rig, runtime, call=watched)
     person.ok("POST", f"/api/tasks/{Subscription.objects.get().lane}/cancel")
     assert not Subscription.objects.get().is_live
+
+
+def test_two_subscriptions_to_each_other_come_to_rest(rig, runtime):
+    for id, other in ("pq", "qp"):
+        runtime.invoke("rap_watch_task", {"call": other}, id=id)
+    rig.settle()
+    rig.chores()
+    assert (rig.claim(), runtime.events("p")[-1]["phase"]) == ([], "subscribed")
+
+
+def test_one_whose_confirmation_is_refused_ends_and_frees_its_place(rig, runtime, receiver, watched):
+    receiver.script(410)
+    watch(rig, runtime, call=watched)
+    assert not Subscription.objects.get().is_live
+
+
+def test_an_event_that_is_given_up_on_counts_as_lost(rig, runtime, receiver, person, watched):
+    receiver.script(200, 400)
+    id = watch(rig, runtime, call=watched)
+    person.approve()
+    rig.settle()
+    assert [(event["seq"], event["dropped"]) for event in runtime.events(id)] == [(1, 0), (2, 1), (3, 1)]
+
+
+def test_through_an_upgrade_it_reports_the_hold_and_still_expires(rig, runtime, watched, configure):
+    id = watch(rig, runtime, call=watched, duration_s=60)
+    configure(FLOWRS_BUILD="second")
+    for _ in range(2):
+        rig.chores()
+        rig.settle()
+    rig.pass_time(seconds=60)
+    rig.settle()
+    assert [event.get("state") or event["ended"] for event in runtime.events(id)] == ["waiting", "held", "expired"]
+
+
+def test_a_crash_just_after_the_confirmation_or_a_change_loses_no_event(rig, runtime, person, watched, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(task_tools, "_look_at", lambda task: None)
+        id = watch(rig, runtime, call=watched)
+    rig.chores()
+    rig.settle()
+    with monkeypatch.context() as patch:
+        patch.setattr(queue, "wake_if_due", lambda task: None)
+        person.approve()
+        rig.settle()
+    rig.chores()
+    rig.settle()
+    assert [event["state"] for event in runtime.events(id)] == ["waiting", "running", "closed"]

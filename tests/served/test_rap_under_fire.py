@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.api import REFUND
 from tests.support.receiver import Receiver, hold
 from tests.support.runtime import Runtime
 from tests.support.server import eventually
 
 INVOCATIONS, KILLS = 2000, 10
+LIVE = ("ready", "running", "waiting", "idle")
 
 
 @pytest.mark.slow
@@ -69,3 +71,29 @@ def test_a_dead_receivers_backlog_does_not_delay_a_healthy_one(server):
         assert 0 < len(dead.received) < 50
         dead.release()
         eventually(lambda: len({body["id"] for body in dead.bodies}) == 150, 60)
+
+
+def test_calls_watches_cancels_closes_and_approvals_at_once_never_deadlock(server):
+    def converse(number):
+        runtime = Runtime(server.agent, receiver, f"thread_{number}")
+        for turn in range(3):
+            call = runtime.invoke(*[("refund", REFUND), ("lookup",), ("workspace_open",)][turn], id=f"{number}-{turn}")
+            watch = runtime.invoke("rap_watch_task", {"call": call}, id=f"watch-{call}")
+        runtime.cancel(watch if number % 2 else call)
+        for item in server.person.items():
+            assert server.person.decide(item).status_code in (200, 409)
+        if number % 3 == 0:
+            runtime.close()
+
+    def all_is_over():
+        for item in server.person.items():
+            server.person.decide(item)
+        return not any(server.agent.ok("GET", f"/api/tasks?state={state}")["results"] for state in LIVE)
+
+    with Receiver() as receiver, ThreadPoolExecutor(4) as pool:
+        server.settings |= {"FLOWRS_RAP_CALLBACK_ORIGINS": receiver.origin, "FLOWRS_RAP_SUBSCRIPTIONS": "500"}
+        server.start()
+        list(pool.map(converse, range(24)))
+        eventually(all_is_over, 60)
+    assert set(Counter(body["id"] for body in receiver.bodies if "id" in body).values()) == {1}
+    assert "ERROR" not in server.log
