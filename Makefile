@@ -19,5 +19,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[dev,postgres]'
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[dev,lab,postgres]'
 	touch $@

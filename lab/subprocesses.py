@@ -1,0 +1,70 @@
+"""Running an engine in a subprocess, under limits, for as long as its work is wanted."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from flowrs.text import to_json
+from lab.engines import Fault, Message
+
+MEMORY_BYTES = 2 * 2**30
+LOOK_S = 0.25
+_ROOT = str(Path(__file__).parents[1])
+
+
+def messages(
+    engine: str, request: Message, timeout_s: float, is_wanted: Callable[[], bool] = lambda: True
+) -> Iterator[Message]:
+    """Up to and including its result. Raises Fault for every other end."""
+    command = [sys.executable, "-P", "-m", "lab.engines", engine, str(MEMORY_BYTES)]
+    with tempfile.TemporaryDirectory(prefix="flowrs-lab-") as folder:
+        # None of the server's secrets, and no standard error, where a library could print neural data.
+        environment = {"PYTHONPATH": _ROOT, "HOME": folder, "TMPDIR": folder, "OPENBLAS_NUM_THREADS": "1"}
+        pipes: Message = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, cwd=folder, env=environment, process_group=0, **pipes) as process:
+            try:
+                yield from _converse(process, request, timeout_s, is_wanted)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+
+def result(engine: str, request: Message, timeout_s: float) -> Message:
+    *_, last = messages(engine, request, timeout_s)
+    return dict(last["result"])
+
+
+def _converse(
+    process: subprocess.Popen[bytes], request: Message, timeout_s: float, is_wanted: Callable[[], bool]
+) -> Iterator[Message]:
+    assert process.stdin
+    assert process.stdout
+    process.stdin.write(to_json(request).encode() + b"\n")
+    process.stdin.flush()
+    began = looked = time.monotonic()
+    unfinished = b""
+    while time.monotonic() < began + timeout_s:
+        if time.monotonic() > looked + LOOK_S:
+            looked = time.monotonic()
+            if not is_wanted():
+                raise Fault("it was cancelled.")
+        if not select.select([process.stdout], [], [], LOOK_S)[0]:
+            continue
+        if not (data := os.read(process.stdout.fileno(), 2**20)):
+            raise Fault(f"its process died, perhaps for want of more than {MEMORY_BYTES >> 20} MiB of memory.")
+        *lines, unfinished = (unfinished + data).split(b"\n")
+        for message in map(json.loads, lines):
+            if "fault" in message:
+                raise Fault(message["fault"])
+            yield message
+            if "result" in message:
+                return
+    raise Fault(f"it was stopped at its limit of {timeout_s:g} s.")
