@@ -64,9 +64,9 @@ class PatchProposal:
         base = Version.objects.get(graph=shown["graph"], number=shown["version"])
         _refuse(proposal.faults(base.document, arguments["patch"]))
 
-    def is_stale(self, shown: dict[str, Any]) -> bool:
-        current = Graph.objects.filter(id=shown["graph"]).values_list("version", flat=True).first()
-        return proposal.is_stale(shown["version"], current)
+    def are_stale(self, shown: list[dict[str, Any]]) -> list[bool]:
+        current = dict(Graph.objects.filter(id__in={each["graph"] for each in shown}).values_list("id", "version"))
+        return [proposal.is_stale(each["version"], current.get(each["graph"])) for each in shown]
 
     def heading(self, shown: dict[str, Any]) -> str:
         return f"Change {shown['name']}"

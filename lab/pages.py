@@ -54,6 +54,8 @@ def one_graph(request: HttpRequest, actor: Actor, id: str, number: int | None = 
     form = DocumentForm(initial={"document": editable(version.document), "version": graph.version})
     if request.method == "POST":
         form, status = DocumentForm(request.POST), 400
+        if form.is_valid() and form.cleaned_data["version"] is None:
+            form.add_error("document", "The form does not say which version this edits. Load the page again.")
         if form.is_valid():
             try:
                 graphs.replace(id, form.cleaned_data["document"], form.cleaned_data["version"], actor=actor)

@@ -4,13 +4,13 @@ import json
 import os
 import select
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 from flowrs.text import to_json
 from lab.engines import Fault, Message
@@ -28,8 +28,9 @@ def messages(
     with tempfile.TemporaryDirectory(prefix="flowrs-lab-") as folder:
         # None of the server's secrets, and no standard error, where a library could print neural data.
         environment = {"PYTHONPATH": _ROOT, "HOME": folder, "TMPDIR": folder, "OPENBLAS_NUM_THREADS": "1"}
-        pipes: Message = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(command, cwd=folder, env=environment, process_group=0, **pipes) as process:
+        with Popen(
+            command, cwd=folder, env=environment, process_group=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+        ) as process:
             try:
                 yield from _converse(process, request, timeout_s, is_wanted)
             finally:
@@ -37,13 +38,8 @@ def messages(
                     os.killpg(process.pid, signal.SIGKILL)
 
 
-def result(engine: str, request: Message, timeout_s: float) -> Message:
-    *_, last = messages(engine, request, timeout_s)
-    return dict(last["result"])
-
-
 def _converse(
-    process: subprocess.Popen[bytes], request: Message, timeout_s: float, is_wanted: Callable[[], bool]
+    process: Popen[bytes], request: Message, timeout_s: float, is_wanted: Callable[[], bool]
 ) -> Iterator[Message]:
     assert process.stdin
     assert process.stdout

@@ -20,7 +20,7 @@ from flowrs.web import hidden
 from journal.admin import ERASED, is_erased
 from review.api import MAX_TEXT
 from review.deciding import decide
-from review.kinds import ENDS, Decision, kinds
+from review.kinds import ENDS, Decision, kinds, stale_among
 from review.models import Item
 
 _filed = time_column("filed", "created_at")
@@ -45,7 +45,7 @@ class Card:
 
     @property
     def stale(self) -> bool:
-        return self.item.is_open and kinds[self.item.kind].is_stale(self.item)
+        return bool(stale_among([self.item]))
 
     @property
     def hides_characters(self) -> bool:

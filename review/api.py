@@ -9,7 +9,7 @@ from flowrs.api.parsing import Body, Budget, Text
 from flowrs.api.views import Route
 from flowrs.refusals import not_found
 from review.deciding import decide
-from review.kinds import ENDS, Decision, kinds
+from review.kinds import ENDS, Decision, stale_among
 from review.models import Item
 
 MAX_TEXT = 100_000
@@ -47,7 +47,7 @@ class ItemShape(serializers.Serializer[Item]):
         ref_name = "Item"
 
     def get_stale(self, item: Item) -> bool:
-        return kinds[item.kind].is_stale(item) if item.is_open else item.state == Item.State.STALE
+        return item.state == Item.State.STALE or bool(stale_among([item]))
 
     def get_decided_by(self, item: Item) -> str | None:
         return None if item.is_open else item.decided_by or None

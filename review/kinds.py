@@ -1,5 +1,6 @@
 """What deciding means for each kind of item. Higher packages add theirs from `AppConfig.ready()`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,8 +37,9 @@ class Kind:
         tell(item.task_id, item, ENDS[decision.decision], actor, text=decision.text)
         return ENDS[decision.decision]
 
-    def is_stale(self, item: Item) -> bool:
-        return False
+    def stale_among(self, items: list[Item]) -> set[str]:
+        """The ids of those that approving would end as stale."""
+        return set()
 
     def heading(self, item: Item) -> str | None:
         """What to call the item, where there is something better than its tool's name."""
@@ -59,6 +61,11 @@ class Question(Kind):
 def tell(task: str, item: Item, state: Item.State, actor: Actor, **more: Any) -> None:
     """The one place where a `decision` input is made."""
     queue.post(task, "decision", {"item": item.id, "about": item.kind, "state": state, "by": actor.name, **more})
+
+
+def stale_among(items: Iterable[Item]) -> set[str]:
+    waiting = [item for item in items if item.is_open]
+    return {id for name, kind in kinds.items() for id in kind.stale_among([i for i in waiting if i.kind == name])}
 
 
 kinds: dict[str, Kind] = {}

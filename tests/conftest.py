@@ -2,9 +2,12 @@ import logging
 
 import pytest
 import time_machine
+from django.test import Client
 
 from flowrs import clock
+from flowrs.actors import SYSTEM
 from flowrs.config import Config, config
+from review import accounts
 from tests import settings
 from tests.support.api import Api
 from tests.support.fake_provider import FakeProvider
@@ -64,6 +67,14 @@ def person(rig):
 
 
 @pytest.fixture
+def alice(rig):
+    """A reviewer's browser, signed in."""
+    client = Client()
+    client.force_login(accounts.add("alice", "reviewer", actor=SYSTEM))
+    return client
+
+
+@pytest.fixture
 def fake():
     with FakeProvider() as fake:
         yield fake
@@ -95,6 +106,6 @@ def server(fake, tmp_path):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        for fixture, marker in (("rig", "journal"), ("server", "served")):
+        for fixture, marker in (("rig", "journal"), ("server", "served"), ("chromium", "browser")):
             if fixture in item.fixturenames:
                 item.add_marker(marker)

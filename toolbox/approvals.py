@@ -1,5 +1,6 @@
 """The review kind for a gated call."""
 
+from itertools import compress
 from typing import Any
 
 from flowrs.actors import Actor
@@ -44,8 +45,12 @@ class Approval(Kind):
         tell(item.task_id, item, state, actor, text=decision.text, **outcome)
         return state
 
-    def is_stale(self, item: Item) -> bool:
-        return bool((proposal := _proposal(item)) and proposal.is_stale(item.shown))
+    def stale_among(self, items: list[Item]) -> set[str]:
+        stale: set[str] = set()
+        for proposal in set(filter(None, map(_proposal, items))):
+            its = [item for item in items if _proposal(item) is proposal]
+            stale.update(item.id for item in compress(its, proposal.are_stale([item.shown for item in its])))
+        return stale
 
     def heading(self, item: Item) -> str | None:
         return proposal.heading(item.shown) if (proposal := _proposal(item)) else None

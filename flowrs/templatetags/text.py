@@ -57,7 +57,7 @@ def when(moment: datetime | str | None, past: str = "{} ago") -> str:
 def spend(spent: dict[str, int | None], budget: dict[str, int | None] | None = None) -> str:
     """As in "5,009 of 200,000 tokens · $0.0163"."""
     tokens = " of ".join(f"{each['tokens']:,}" for each in (spent, budget) if each)
-    micros = [spent["usd_micros"] or 0, *filter(None, [budget and budget["usd_micros"]])]
+    micros = [spent["usd_micros"] or 0, *filter(None, [(budget or {}).get("usd_micros")])]
     dollars = " of ".join(f"${each / 1e6:,.{4 if each < 100_000 else 2}f}" for each in micros)
     return f"{tokens} tokens · {dollars}" if any(micros) else f"{tokens} tokens"
 

@@ -1,4 +1,4 @@
-"""The socket that tells a page to fetch itself again. It carries no data, and only a signed-in person gets even that."""
+"""The socket that tells a page to fetch itself again. It carries no data, and only a person gets even that."""
 
 from importlib import import_module
 from typing import Any

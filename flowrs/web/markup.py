@@ -70,8 +70,8 @@ for _rule, _render in {
     "th_open": lambda *_: "<th>",  # alignment is an inline style, which the pages' policy forbids
     "td_open": lambda *_: "<td>",
 }.items():
-    _markdown.add_render_rule(_rule, _render)  # type: ignore[arg-type]
+    _markdown.add_render_rule(_rule, _render)
 
 
 def markdown(text: str) -> SafeString:
-    return mark_safe(_markdown.render(text))
+    return SafeString(_markdown.render(text))

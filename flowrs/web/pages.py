@@ -31,6 +31,7 @@ def page(*methods: str) -> Callable[[View], View]:
         def guarded(request: HttpRequest, **parts: Any) -> HttpResponse:
             if not request.user.is_authenticated:
                 if request.method == "POST":
+                    request.POST.get("text")  # once it is read, the refusal's page gives back what was typed
                     raise Refusal(401, SIGNED_OUT)
                 return redirect_to_login(request.get_full_path())
             if not (actor := actors.of_user(request.user)):

@@ -10,7 +10,7 @@ from flowrs import clock
 from flowrs.templatetags.text import spend
 from flowrs.text import to_json
 from flowrs.web import hidden
-from review.kinds import kinds
+from review.kinds import kinds, stale_among
 from review.models import Item
 from review.pages.forms import DecisionForm
 
@@ -47,14 +47,14 @@ class Row:
             text = ", ".join(f"{name}: {to_json(value)}" for name, value in arguments.items()) or self.item.detail
         return " ".join(text[:400].split())[:160]
 
-    @cached_property
-    def stale(self) -> bool:
-        return self.item.is_open and kinds[self.item.kind].is_stale(self.item)
-
 
 @dataclass
 class Card(Row):
     form: DecisionForm
+
+    @cached_property
+    def stale(self) -> bool:
+        return bool(stale_among([self.item]))
 
     @property
     def erased(self) -> bool:

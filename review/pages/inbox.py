@@ -14,7 +14,7 @@ from flowrs.refusals import Refusal, not_found
 from flowrs.web import hidden
 from flowrs.web.pages import page, paged
 from review.deciding import decide
-from review.kinds import Decision
+from review.kinds import Decision, stale_among
 from review.models import Item
 from review.pages import cards
 from review.pages.forms import BatchForm, DecisionForm
@@ -118,6 +118,7 @@ def _render(
         "total": sum(counts.values()),
         "page": listed,
         "rows": [cards.Row(each) for each in listed],
+        "stale": stale_among(listed),
         "chosen": item is not None,
         "card": shown and cards.Card(shown, form or DecisionForm(shown)),
     }

@@ -70,7 +70,8 @@ def home(request: HttpRequest) -> HttpResponse:
 @login_required
 def account(request: HttpRequest) -> HttpResponse:
     """A link is also the way back in for someone who has forgotten their password."""
-    assert isinstance(user := request.user, User)
+    user = request.user
+    assert isinstance(user, User)
     shape = (
         SetPasswordForm if request.session.get("came_by_link") or not user.has_usable_password() else PasswordChangeForm
     )

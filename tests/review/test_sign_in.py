@@ -79,3 +79,26 @@ def test_another_site_cannot_decide_with_a_reviewers_cookie(rig, person, item):
     assert forger.post(f"/review/{item['id']}/decide", {"decision": "approve"}).status_code == 403
     assert forger.post(f"/api/review/{item['id']}/decide", '{"decision":"approve"}', "text/plain").status_code == 403
     assert person.item()["id"] == item["id"]
+
+
+def test_wrong_passwords_are_throttled_and_a_link_still_works(rig):
+    password = {"new_password1": "a long enough phrase", "new_password2": "a long enough phrase"}
+    assert signed_in("alice").post("/account/", password).status_code == 302
+
+    def attempt(name, password):
+        return Client().post("/sign-in/", {"username": name, "password": password}).status_code
+
+    assert attempt("alice", "a long enough phrase") == 302
+    assert [attempt(name, "wrong") for name in ["alice", " alice "] * 3] == [200] * 5 + [429]
+    assert (attempt("alice", "a long enough phrase"), attempt("bob", "wrong")) == (429, 200)
+    assert signed_in("alice").get("/review/").status_code == 200
+    rig.pass_time(minutes=15)
+    assert attempt("alice", "a long enough phrase") == 302
+    assert [attempt(f"user{number}", "wrong") for number in range(51)][-2:] == [200, 429]
+
+
+def test_the_root_leads_each_role_to_its_own_place(rig):
+    assert (signed_in("alice").get("/").url, signed_in("omar", "--role", "auditor").get("/").url) == (
+        "/review/",
+        "/admin/",
+    )

@@ -1,0 +1,70 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.api import waits
+from tests.support.scenes import SCENES
+from tests.support.server import eventually
+
+expect.set_options(timeout=20_000)
+
+
+def is_still(thread):
+    return thread["state"] not in ("ready", "running") and "tool" not in waits(thread)
+
+
+def need(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+    return found
+
+
+@pytest.fixture
+def axe():
+    """The script of the npm package axe-core."""
+    return Path(need(os.environ.get("TEST_AXE"), "TEST_AXE, the path of axe.min.js,")).read_text()
+
+
+@pytest.fixture
+def chromium():
+    program = need(shutil.which("chromium"), "Chromium")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def sign_in(server, chromium):
+    """A page on the inbox, in a browser of its own. An error in a script, or against the policy, fails the test."""
+    server.start()
+    errors = []
+
+    def sign_in(name="alice", role="reviewer"):
+        page = chromium.new_context(base_url=server.url).new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+        page.goto(server.run("user", "add", name, "--role", role).stdout.split()[-1])
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/review/")
+        return page
+
+    yield sign_in
+    assert not errors
+
+
+@pytest.fixture
+def file(server, fake):
+    """File an item, by a scene's name or a model's step, and return it."""
+
+    def file(scene, request="Do the job.", **fields):
+        step, usual = SCENES[scene] if isinstance(scene, str) else (scene, {})
+        threads = lambda: server.agent.ok("GET", "/api/threads")["results"]  # noqa: E731
+        eventually(lambda: all(map(is_still, threads())))  # or an earlier thread takes the step
+        fake.script(step)
+        id = server.agent.start(request, **usual | fields)
+        return eventually(lambda: [item for item in server.person.items() if item["thread"] == id])[0]
+
+    return file

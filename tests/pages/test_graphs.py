@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from lab.models import Graph
+from tests.support.api import GRAPH
+
+
+def upload(client, content):
+    return client.post("/graphs/", {"file": SimpleUploadedFile("graph.json", content)}, follow=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_editors_save_it_uploads_and_downloads_the_same(alice, encoding):
+    document = GRAPH | {"name": 'é "quoted"\n<b>'}
+    page = upload(alice, json.dumps(document, indent=2, ensure_ascii=False).replace("\n", "\r\n").encode(encoding)).text
+    assert ("<b>" in page, "cutoff_hz 20" in page, 'class="only"' in page) == (False, True, True)
+    assert alice.get(f"/graphs/{Graph.objects.get().id}/1.json").json() == document
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"{", "line 1"),
+        (b"[]", "one JSON object"),
+        (b'{"rate_hz":1,"nodes":{"a":{"kind":"sin"}}}', "sine"),
+    ],
+)
+def test_a_bad_upload_shows_its_cause_beside_the_field(alice, content, cause):
+    response = upload(alice, content)
+    assert (response.status_code, cause in response.text.partition('id="id_file_error"')[2][:600]) == (400, True)
+    assert not Graph.objects.exists()
+
+
+def test_an_edit_is_checked_and_versions_say_who_made_them(alice, person, file):
+    address = f"/graphs/{file('proposal')['shown']['graph']}"
+    person.approve()
+    edit = json.dumps(GRAPH | {"name": "typed by me"})
+    for document, version, status in [(edit[:-1], 2, 400), (edit, 1, 409)]:
+        response = alice.post(address, {"document": document, "version": version})
+        assert (response.status_code, "typed by me" in response.text, "id_document_error" in response.text) == (
+            status,
+            True,
+            True,
+        )
+    assert "which version" in alice.post(address, {"document": edit}).text
+    page = alice.post(address, {"document": edit, "version": 2}, follow=True).text
+    assert all(text in page for text in ("Stored by agent", "approved by person", "Edited by alice"))
+    assert "cutoff_hz 7" in alice.get(f"{address}/2").text
+    assert alice.post(f"{address}/delete").status_code == 409
+
+
+def chain(count):
+    return {"n0": {"kind": "noise"}} | {f"n{n}": {"kind": "scope", "in": f"n{n - 1}"} for n in range(1, count)}
+
+
+@pytest.mark.parametrize(
+    ("rate_hz", "nodes", "expected"),
+    [
+        (1000, {}, "no drawing"),
+        (0.001, chain(2), "n1"),
+        (1000, chain(200), "n199"),
+        (1000, {"c": {"kind": "constant", "value": 0}, "out": {"kind": "scope", "in": "c"}}, "0 to 0"),
+        (
+            1000,
+            {
+                "d": {"kind": "delay", "in": "g", "initial": 1},
+                "g": {"kind": "gain", "in": "d", "k": -1e9},
+                "out": {"kind": "scope", "in": "g"},
+            },
+            "diverges",
+        ),
+    ],
+)
+def test_unusual_graphs_have_a_page(alice, rate_hz, nodes, expected):
+    page = alice.post("/graphs/", {"document": json.dumps({"rate_hz": rate_hz, "nodes": nodes})}, follow=True)
+    assert (page.status_code, expected in page.text, "nan" in page.text) == (200, True, False)
