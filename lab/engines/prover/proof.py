@@ -1,0 +1,46 @@
+"""Try for a proof, by the cheapest means first."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from lab.engines.prover import induction, linear
+from lab.engines.prover.claim import Claim, Deadline, OutOfTime
+from lab.engines.prover.intervals import within
+from lab.engines.prover.invariant import Invariant, guess
+from lab.engines.prover.program import Range, record
+
+
+@dataclass
+class Attempt:
+    """`method` is set if the claim is proved. `bounds` is a range that the node is proved to keep to."""
+
+    method: str | None = None
+    bounds: Range | None = None
+    finished: bool = False
+
+
+def attempt(claim: Claim, deadline: Deadline) -> Attempt:
+    outcome = Attempt()
+    with suppress(OutOfTime):
+        _prove(claim, deadline, outcome)
+        outcome.finished = True
+    return outcome
+
+
+def _prove(claim: Claim, deadline: Deadline, outcome: Attempt) -> None:
+    program, claimed = record(claim, deadline), (claim.low, claim.high)
+    guesses: list[Invariant] = []
+    for with_chains in (False, True) if len(program.operations) <= linear.MOST_OPERATIONS else (False,):
+        if invariant := guess(program, deadline, with_chains=with_chains):
+            if not within(invariant.ranges[program.output], claimed):
+                guesses.append(invariant)
+            elif induction.is_inductive(program, invariant, deadline):
+                outcome.method, outcome.bounds = "inductive invariant", invariant.ranges[program.output]
+                return
+    for invariant in sorted(guesses, key=lambda each: each.ranges[program.output][1] - each.ranges[program.output][0]):
+        if induction.is_inductive(program, invariant, deadline):
+            outcome.bounds = low, high = invariant.ranges[program.output]
+            if (depth := induction.depth_that_proves(program, invariant, claimed, deadline)) is not None:
+                outcome.method = f"k-induction (k = {depth})" if depth else "inductive invariant"
+                outcome.bounds = max(low, claim.low), min(high, claim.high)
+            return
