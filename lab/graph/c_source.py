@@ -1,5 +1,6 @@
 """A sound document as portable float32 C: its variables, `flow_start()` and `flow_advance()`."""
 
+import textwrap
 from collections import Counter
 from typing import Any, cast
 
@@ -70,4 +71,5 @@ def _group(comment: str, declarations: list[str]) -> str:
 
 
 def _function(name: str, lines: list[str]) -> str:
-    return "\n".join([f"static void {name}(void)", "{", *(line and f"    {line}" for line in lines), "}", ""])
+    wrapper = textwrap.TextWrapper(120, " " * 4, " " * 8, break_long_words=False, break_on_hyphens=False)
+    return "\n".join([f"static void {name}(void)", "{", *map(wrapper.fill, lines), "}", ""])

@@ -88,7 +88,8 @@ __attribute__((noinline)) static void flow_main(void)
 }
 
 /* From the linker script. */
-extern uint32_t flow_stack_top[], flow_data_load[], flow_data_start[], flow_data_end[], flow_bss_start[], flow_bss_end[];
+extern uint32_t flow_data_load[], flow_data_start[], flow_data_end[];
+extern uint32_t flow_bss_start[], flow_bss_end[], flow_stack_top[];
 
 void Reset_Handler(void)
 {

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 
 from lab.engines import Fault
@@ -67,9 +68,7 @@ def keep(path: Path, content: bytes) -> None:
 
 
 def _zig_folder() -> Path:
-    import ziglang
-
-    return Path(ziglang.__file__).parent
+    return Path(str(files("ziglang")))
 
 
 def _zig(folder: Path, *arguments: str) -> None:

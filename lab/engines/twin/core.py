@@ -1,10 +1,10 @@
-"""An emulated Cortex-M that takes one SysTick at a time. Unicorn has no interrupt controller, so this plays its part."""
+"""An emulated Cortex-M that takes one SysTick at a time. Unicorn has no interrupt controller, so this acts as one."""
 
 from typing import NoReturn
 
-from unicorn import Uc, UcError
 from unicorn import arm_const as arm
 from unicorn import unicorn_const as uc
+from unicorn.unicorn_py3.unicorn import Uc, UcError
 
 from lab.engines import Fault
 from lab.engines.twin import memory
@@ -27,7 +27,9 @@ _NEVER = 0xFFFFFFFE
 _SYSTICK_VECTOR = 15 * 4
 _EXCEPTION_FRAME = 32
 _THUMB = 1 << 24
-_SLEEPS = (memory.WFI, b"\x20\xbf", b"\x03\x80", b"\x02\x80")
+# Each in its narrow and its wide encoding.
+_WFE = (b"\x20\xbf", b"\xaf\xf3\x02\x80")
+_SLEEPS = (memory.WFI, b"\xaf\xf3\x03\x80", *_WFE)
 _REGISTERS = [*range(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R7 + 1), arm.UC_ARM_REG_PC]
 
 # By Tag_CPU_arch. The M7 runs all that an M3 or M4 does.
@@ -121,16 +123,16 @@ class Core:
         states = set()
         for instructions in MAIN_SLICES:
             self._execute(instructions)
-            if self._is_asleep() or self._peripherals.accesses > _ACCESSES_A_TICK:
+            if self._is_just_past(_SLEEPS) or self._peripherals.accesses > _ACCESSES_A_TICK:
                 return
             state = tuple(map(self._cpu.reg_read, _REGISTERS))
             if state in states:
                 return
             states.add(state)
 
-    def _is_asleep(self) -> bool:
+    def _is_just_past(self, instructions: tuple[bytes, ...]) -> bool:
         try:
-            return self._cpu.mem_read(self._pc - 2, 2) in _SLEEPS
+            return self._cpu.mem_read(self._pc - 4, 4).endswith(instructions)
         except UcError:
             return False
 
@@ -141,7 +143,7 @@ class Core:
         except UcError as error:
             self._pc = self._cpu.reg_read(arm.UC_ARM_REG_PC)
             # Unicorn reports a WFE as an invalid instruction, once it is past it.
-            if error.errno != uc.UC_ERR_INSN_INVALID or not self._is_asleep():
+            if error.errno != uc.UC_ERR_INSN_INVALID or not self._is_just_past(_WFE):
                 self._fail("faulted", self._trouble or "an undefined instruction")
         self._pc = self._cpu.reg_read(arm.UC_ARM_REG_PC)
         if self._trouble:

@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from unicorn import Uc
 from unicorn.unicorn_const import UC_PROT_ALL, UC_PROT_EXEC, UC_PROT_READ
+from unicorn.unicorn_py3.unicorn import Uc
 
 from lab.engines import Fault
 from lab.engines.twin.image import Image

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from unicorn import Uc
+from unicorn.unicorn_py3.unicorn import Uc
 
 REGIONS = {0x40000000: 0x20000000, 0xE0000000: 0x00100000}
 
