@@ -10,6 +10,7 @@ from lab.graph.floats import Floats
 
 _TURN = 2**64
 _SWEEP = 200
+_FLOAT_BYTES = 4
 
 
 class CCell:
@@ -49,6 +50,7 @@ class CLine:
 class CArithmetic:
     def __init__(self) -> None:
         self.trace = Trace()
+        self.line_bytes = 0
 
     def number(self, value: float) -> Term:
         return Term(self.trace, literal(value))
@@ -63,6 +65,7 @@ class CArithmetic:
         return CCell(self.trace, initial)
 
     def line(self, length: int, initial: float) -> CLine:
+        self.line_bytes += _FLOAT_BYTES * length
         return CLine(self.trace, length, initial)
 
     def ramp(self, start: Fraction, stride: Fraction) -> Callable[[], Term]:

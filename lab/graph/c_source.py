@@ -9,13 +9,21 @@ from lab.graph.c_helpers import HELPERS
 from lab.graph.c_names import identifiers, symbols
 from lab.graph.c_terms import Term, Trace, Variable
 from lab.graph.circuit import Circuit
-from lab.graph.kinds.definition import NO_RECORDINGS, Recordings
+from lab.graph.kinds.definition import Recordings
 
 
-def source(document: Any, recordings: Recordings = NO_RECORDINGS) -> str:
+class TooLarge(ValueError):
+    def __init__(self, excess_bytes: int) -> None:
+        self.excess_bytes = excess_bytes
+
+
+def source(document: Any, recordings: Recordings, ram_bytes: int) -> str:
     """It needs <stdint.h>. Of the document's text it holds only identifiers from `c_names`."""
     calc = CArithmetic()
     circuit = Circuit[Term](document, calc, recordings)
+    # Before the pass, whose time grows with the lines' length.
+    if calc.line_bytes > ram_bytes:
+        raise TooLarge(calc.line_bytes - ram_bytes)
     circuit.advance()
 
     names, sinks = identifiers(document), symbols(document)

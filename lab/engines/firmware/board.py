@@ -4,8 +4,9 @@ import math
 from string import Template
 from typing import Any
 
+from lab.engines import Fault
 from lab.graph.c_names import symbols
-from lab.graph.c_source import source
+from lab.graph.c_source import TooLarge, source
 from lab.graph.kinds.definition import Recordings
 
 FLASH_BYTES = 2**20
@@ -133,12 +134,24 @@ _DIVIDE = """\
 def program(document: Any, recordings: Recordings) -> str:
     rate_hz = document["rate_hz"]
     divider = math.ceil(1 / rate_hz)
+    try:
+        graph = source(document, recordings, RAM_BYTES - STACK_BYTES)
+    except TooLarge as error:
+        raise overflow("RAM", error.excess_bytes) from None
     return _PROGRAM.substitute(
         rate=rate_hz,
         divider=divider,
         divide=_DIVIDE if divider > 1 else "",
         microhertz=round(rate_hz * divider * 1e6),
-        graph=source(document, recordings),
+        graph=graph,
         section=MANIFEST_SECTION,
         sinks="\n".join(f'    " {symbol}"' for symbol in symbols(document).values()),
     )
+
+
+def overflow(region: str, excess_bytes: int) -> Fault:
+    if region == "RAM":
+        memory, cure = f"{RAM_BYTES >> 10} KiB of RAM", "Shorten its delays and moving averages"
+    else:
+        memory, cure = f"{FLASH_BYTES >> 10} KiB of flash", "Shorten its series"
+    return Fault(f"the firmware does not fit in {memory}: it is at least {excess_bytes:,} bytes over. {cure}.")

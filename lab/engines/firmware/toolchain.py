@@ -10,7 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from lab.engines import Fault
-from lab.engines.firmware.board import FLASH_BYTES, RAM_BYTES
+from lab.engines.firmware.board import overflow
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,8 @@ def _zig(folder: Path, *arguments: str) -> None:
     if done.returncode == 0:
         return
     if overflows := _OVERFLOW.findall(done.stderr):
-        region, excess = max(overflows, key=lambda overflow: int(overflow[1]))
-        if region == "RAM":
-            memory, cure = f"{RAM_BYTES >> 10} KiB of RAM", "Shorten its delays and moving averages"
-        else:
-            memory, cure = f"{FLASH_BYTES >> 10} KiB of flash", "Shorten its series"
-        raise Fault(f"the firmware does not fit in {memory}: it is {int(excess):,} bytes over. {cure}.")
+        region, excess = max(overflows, key=lambda found: int(found[1]))
+        raise overflow(region, int(excess))
     # Diagnostics quote the source, which may hold neural data, so they go only where a developer would look.
     print(done.stderr, file=sys.stderr)
     raise Fault(f"zig {arguments[0]} failed with status {done.returncode}.")

@@ -14,7 +14,7 @@ from lab.engines.twin.peripherals import Peripherals
 HANDLER_INSTRUCTIONS = 20_000_000
 BOOT_INSTRUCTIONS = 20_000_000
 # Short at first, since most main loops are soon idle. A loop whose length divides 120 stops twice at one place.
-MAIN_SLICES = (120, 120, 120, 840, 840, 2520, 5040)
+MAIN_SLICES = (120, 120, 120, 840, 840, 2520)
 
 _BOOT_SLICE = 5000
 # Single steps at first, so as to catch an unmasking that lasts for one instruction.

@@ -58,9 +58,10 @@ def test_an_unknown_target_is_refused():
         build(DEMO, "z80")
 
 
-def test_a_graph_that_outgrows_ram_is_refused():
-    delays = {f"d{index}": {"kind": "delay", "in": f"d{index - 1}", "n": 10_000} for index in range(1, 8)}
-    with pytest.raises(Fault, match=r"does not fit in 256 KiB of RAM: it is 19,\d{3} bytes over"):
+@pytest.mark.parametrize(("n", "excess"), [(10_000, "19,904"), (9288, r"\d{1,3}")], ids=["by its lines", "only just"])
+def test_a_graph_that_outgrows_ram_is_refused(n, excess):
+    delays = {f"d{index}": {"kind": "delay", "in": f"d{index - 1}", "n": n} for index in range(1, 8)}
+    with pytest.raises(Fault, match=f"does not fit in 256 KiB of RAM: it is at least {excess} bytes over"):
         build(graph(d0={"kind": "noise"}, **delays, out={"kind": "scope", "in": "d7"}))
 
 
