@@ -24,9 +24,9 @@ class Invariant:
     chains: dict[int, Chain]
 
 
-def guess(program: Program, deadline: Deadline, *, with_chains: bool) -> Invariant | None:
-    """None if some value seems to overflow."""
-    rounds = _Rounds(program, deadline, with_chains)
+def guess(program: Program, fade: float | None, deadline: Deadline) -> Invariant | None:
+    """None if some value seems to overflow. With no `fade` it has no chains, and with a smaller one, longer ones."""
+    rounds = _Rounds(program, fade, deadline)
     memories = [(memory.initial, memory.initial) for memory in program.memories]
     for number in range(_WIDENINGS):
         if not (latest := rounds.take(memories)):
@@ -47,8 +47,8 @@ def guess(program: Program, deadline: Deadline, *, with_chains: bool) -> Invaria
 class _Rounds:
     """A round's chains are worked out from the ranges of the round before."""
 
-    def __init__(self, program: Program, deadline: Deadline, with_chains: bool) -> None:
-        self._program, self._deadline, self._with_chains = program, deadline, with_chains
+    def __init__(self, program: Program, fade: float | None, deadline: Deadline) -> None:
+        self._program, self._deadline, self._fade = program, deadline, fade
         self._before: Ranges = {}
         self._part: LinearPart | None = None
         self.is_closed = False
@@ -56,7 +56,7 @@ class _Rounds:
     def take(self, memories: list[Range]) -> Invariant | None:
         program, before, chains = self._program, self._before, self._chains()
         ranges: dict[int, Range] = {}
-        consistent = True
+        consistent = bool(before)
         for index, operation in enumerate(program.operations):
             self._deadline.check()
             span = memories[operation.memory] if operation.code == "held" else computed(program, index, ranges)
@@ -70,15 +70,14 @@ class _Rounds:
             consistent &= not chains or within(span, before[index])
         found = Invariant(ranges, memories, chains)
         self.is_closed = consistent and all(within(_needed(program, found, i), span) for i, span in enumerate(memories))
-        self.is_closed &= bool(before)
         self._before = ranges
         return found
 
     def _chains(self) -> dict[int, Chain]:
-        if not (self._with_chains and self._before):
+        if not (self._fade and self._before):
             return {}
         if not self._part or self._part.shape != linear.shape(self._program, self._before):
-            self._part = LinearPart(self._program, self._before, self._deadline)
+            self._part = LinearPart(self._program, self._before, self._fade, self._deadline)
         return self._part.chains(self._before)
 
 

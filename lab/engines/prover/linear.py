@@ -17,13 +17,12 @@ from lab.engines.prover.program import Program, Range
 LONGEST_CHAIN = 16_384
 MOST_OPERATIONS = 2_000
 _MOST_COEFFICIENTS = 8_000_000
-_FADED = 1e-5
 # Covers this module's own rounding, in doubles.
 _SLACK = 1e-13
 
 Array = NDArray[np.float64]
-# For each operation, its operands' weights, or None if it is not linear in them.
-Shape = tuple[tuple[tuple[int, float], ...] | None, ...]
+# An operation's operands with their weights, or None if it is not linear in them.
+Weights = tuple[tuple[int, float], ...] | None
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,11 @@ class Chain:
     range: Range
 
 
-def shape(program: Program, ranges: Ranges) -> Shape:
+def shape(program: Program, ranges: Ranges) -> tuple[Weights, ...]:
     return tuple(_weights(program, index, ranges) for index in range(len(program.operations)))
 
 
-def _weights(program: Program, index: int, ranges: Ranges) -> tuple[tuple[int, float], ...] | None:
+def _weights(program: Program, index: int, ranges: Ranges) -> Weights:
     operation = program.operations[index]
     if not operation.operands or is_point(ranges[index]):
         return None
@@ -56,12 +55,20 @@ def _weights(program: Program, index: int, ranges: Ranges) -> tuple[tuple[int, f
     return ((left, ranges[right][0]),) if is_point(ranges[right]) else None
 
 
+def share(program: Program, index: int, weights: Weights, ranges: Ranges) -> Range:
+    """An operation's own part of `w`: its rounding error if it is linear, and otherwise its value."""
+    operation = program.operations[index]
+    if weights is None:
+        return ranges[index]
+    error = 0.0 if operation.code == "if_less" else rounding_error(operation, ranges[index], ranges)
+    return -error, error
+
+
 class LinearPart:
-    def __init__(self, program: Program, ranges: Ranges, deadline: Deadline) -> None:
+    def __init__(self, program: Program, ranges: Ranges, fade: float, deadline: Deadline) -> None:
         self.shape = shape(program, ranges)
         self._program, self._states = program, list(program.following)
         self._initial = np.array([program.initial(state) for state in self._states])
-        # Column i is operation i's own share of w: its rounding error if it is linear, and otherwise its value.
         rows = np.eye(len(self.shape))
         for index, weights in enumerate(self.shape):
             for operand, weight in weights or ():
@@ -76,7 +83,7 @@ class LinearPart:
         self._responses: dict[int, tuple[Array, Array]] = {}
         for target in targets:
             deadline.check()
-            if (directions := _until_faded(on_states[target], a, longest)) is not None:
+            if (directions := _until_faded(on_states[target], a, fade, longest)) is not None:
                 self._responses[target] = directions, np.vstack([rows[target], directions[:-1] @ b])
 
     def _targets(self) -> list[int]:
@@ -89,7 +96,7 @@ class LinearPart:
         return [index for index in wanted if self.shape[index] and program.operations[index].code != "if_less"]
 
     def chains(self, ranges: Ranges) -> dict[int, Chain]:
-        w = np.array([self._share(index, ranges) for index in range(len(self.shape))])
+        w = np.array([share(self._program, index, weights, ranges) for index, weights in enumerate(self.shape)])
         box = np.array([ranges[state] for state in self._states]).reshape(-1, 2)
         chains = {}
         for target, (directions, gains) in self._responses.items():
@@ -104,22 +111,15 @@ class LinearPart:
                 chains[target] = Chain(directions[:-1], lows[1:-1], highs[1:-1], (float(lows[0]), float(highs[0])))
         return chains
 
-    def _share(self, index: int, ranges: Ranges) -> Range:
-        operation = self._program.operations[index]
-        if self.shape[index] is None:
-            return ranges[index]
-        error = 0.0 if operation.code == "if_less" else rounding_error(operation, ranges[index], ranges)
-        return -error, error
 
-
-def _until_faded(direction: Array, a: Array, longest: int) -> Array | None:
-    """`c`, `c A`, `c A^2` and so on, or None if they do not die away."""
+def _until_faded(direction: Array, a: Array, fade: float, longest: int) -> Array | None:
+    """`c`, `c A`, `c A^2` and so on, until they are down to `fade` of their size, or None if they last too long."""
     rows, power = direction[None, :], a
     while True:
         sizes = np.abs(rows).sum(axis=1)
         if not np.isfinite(sizes).all():
             return None
-        if len(faded := np.flatnonzero(sizes <= _FADED * np.minimum(sizes[0], 1))):
+        if len(faded := np.flatnonzero(sizes <= fade * np.minimum(sizes[0], 1))):
             return rows[: faded[0] + 1]
         if 2 * len(rows) > longest:
             return None

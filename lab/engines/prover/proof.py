@@ -9,6 +9,10 @@ from lab.engines.prover.intervals import within
 from lab.engines.prover.invariant import Invariant, guess
 from lab.engines.prover.program import Range, record
 
+# Each gives tighter bounds than the last, and takes longer to check.
+_FADES = (0.3, 0.1, 0.01, 1e-3, 1e-6)
+_NEARLY = 1.02
+
 
 @dataclass
 class Attempt:
@@ -30,15 +34,16 @@ def attempt(claim: Claim, deadline: Deadline) -> Attempt:
 def _prove(claim: Claim, deadline: Deadline, outcome: Attempt) -> None:
     program, claimed = record(claim, deadline), (claim.low, claim.high)
     guesses: list[Invariant] = []
-    for with_chains in (False, True) if len(program.operations) <= linear.MOST_OPERATIONS else (False,):
-        if invariant := guess(program, deadline, with_chains=with_chains):
+    for fade in (None, *_FADES) if len(program.operations) <= linear.MOST_OPERATIONS else (None,):
+        if invariant := guess(program, fade, deadline):
             if not within(invariant.ranges[program.output], claimed):
                 guesses.append(invariant)
             elif induction.is_inductive(program, invariant, deadline):
                 outcome.method, outcome.bounds = "inductive invariant", invariant.ranges[program.output]
                 return
-    for invariant in sorted(guesses, key=lambda each: each.ranges[program.output][1] - each.ranges[program.output][0]):
-        if induction.is_inductive(program, invariant, deadline):
+    widths = [high - low for low, high in (each.ranges[program.output] for each in guesses)]
+    for invariant, width in zip(guesses, widths, strict=True):
+        if width <= _NEARLY * min(widths) and induction.is_inductive(program, invariant, deadline):
             outcome.bounds = low, high = invariant.ranges[program.output]
             if (depth := induction.depth_that_proves(program, invariant, claimed, deadline)) is not None:
                 outcome.method = f"k-induction (k = {depth})" if depth else "inductive invariant"

@@ -1,10 +1,11 @@
 """Run a graph on chosen inputs. Nothing is a refutation until it has broken the claim here, in float32."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count, cycle
+from itertools import cycle
 
-from lab.engines.prover.claim import Claim, Deadline
+from lab.engines.prover.claim import Claim, Deadline, OutOfTime
 from lab.engines.prover.singles import Singles
 from lab.graph.arithmetic import Arithmetic, S
 from lab.graph.circuit import Circuit
@@ -41,15 +42,17 @@ def outputs(claim: Claim, calc: Arithmetic[S], deadline: Deadline) -> Iterator[S
         yield circuit.outputs[claim.node].value
 
 
-def violation(claim: Claim, stimulus: Stimulus, most_steps: int, deadline: Deadline) -> Violation | None:
+def violation(claim: Claim, stimulus: Stimulus, steps: int, most_steps: int, deadline: Deadline) -> Violation | None:
+    """One within `steps`, though the grace may take it as far as `most_steps`."""
     singles = map(float, outputs(claim, Singles(Driven(claim, stimulus)), deadline))
     doubles = outputs(claim, Driven(claim, stimulus), deadline)
     first = None
-    for steps, value, double in zip(count(1), singles, doubles, strict=False):
-        if not claim.allows(value):
-            if not claim.allows(double):
-                return Violation(stimulus, steps, value, float32_only=False)
-            first = first or Violation(stimulus, steps, value, float32_only=True)
-        if steps >= most_steps or (first and steps >= first.steps + _GRACE_STEPS):
-            break
+    with suppress(OutOfTime):
+        for step, value, double in zip(range(1, most_steps + 1), singles, doubles, strict=False):
+            if not claim.allows(value):
+                if not claim.allows(double):
+                    return Violation(stimulus, step, value, float32_only=False)
+                first = first or Violation(stimulus, step, value, float32_only=True)
+            if step >= (first.steps + _GRACE_STEPS if first else steps):
+                break
     return first

@@ -59,7 +59,7 @@ class Search:
                 steps *= 2
 
     def _try(self, stimulus: Stimulus, steps: int, method: str, deadline: Deadline) -> None:
-        found = violation(self._claim, stimulus, min(steps, self._most_steps), deadline)
+        found = violation(self._claim, stimulus, steps, self._most_steps, deadline)
         if found and not (self.found and found.float32_only):
             self.found, self.method = found, method
 

@@ -22,13 +22,13 @@ def refuted(claim: Claim, found: Violation, method: str) -> Message:
     value = found.value if math.isfinite(found.value) else str(found.value)
     result = _verdict("refuted", method) | {"trace": {"steps": found.steps, "inputs": inputs, "value": value}}
     if found.float32_only:
-        result["note"] = "Only float32's rounding or overflow breaks the claim here. A run, in doubles, keeps to it."
+        result["note"] = "Only float32's rounding or overflow breaks the claim at this step. A run uses doubles."
     return result
 
 
 def unknown(attempt: Attempt) -> Message:
     if attempt.bounds:
-        why = "Only the wider range in bounds was proved. Claim that range, or put a clamp before the node."
+        why = "Only the range in bounds was proved. Claim that range, or put a clamp before the node."
     elif attempt.finished:
         why = (
             "No bound was found for some value that feeds the node, so it might overflow, and a clamp passes NaN on. "
