@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 DECIDE = "review.decide"
+NAMED_AGENT = "agent:"  # no user's name can hold a colon
 RESERVED_NAMES = frozenset({"agent", "model", "person", "system", "tool"})
 
 
@@ -20,6 +21,11 @@ class Actor:
 AGENT = Actor("agent", "agent")
 PERSON = Actor("person", "person")
 SYSTEM = Actor("system", "system")
+
+
+def sees(viewer: str, owner: str) -> bool:
+    """By actors' names. Persons and the holder of FLOWRS_AGENT_TOKEN see everyone's work."""
+    return viewer == owner or not viewer.startswith(NAMED_AGENT)
 
 
 def of_user(user: Any) -> Actor | None:

@@ -6,6 +6,7 @@ import os
 import re
 from decimal import Decimal
 from functools import cache
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -53,6 +54,14 @@ def _page_origin(value: str) -> str:
     if not (parts := re.fullmatch(r"([a-z][a-z0-9+.-]*://[^\s/?#@*]+)/?", value.lower())):
         raise ValueError("must list origins, each a scheme and a host with no path, such as https://app.example")
     return parts[1].removesuffix(":443" if parts[1].startswith("https:") else ":80")
+
+
+def _one_host(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]*", value):
+        raise ValueError("must list hosts, each a name or an IPv4 address with no scheme or port, such as 127.0.0.1")
+    if re.fullmatch(r"[0-9.]+", value) and IPv4Address(value) >= IPv4Address("224.0.0.0"):
+        raise ValueError("must not list a multicast or broadcast address")
+    return value
 
 
 def _header_safe(value: str) -> str:
@@ -122,6 +131,12 @@ class Config(BaseSettings):
     threads_budget: Amount = 200_000
     threads_agent_max_budget: Amount = 2_000_000
     threads_agent_daily_budget: Amount = 50_000_000
+
+    lab_jobs: int = Field(2, ge=1, le=256)
+    lab_cache: FixedPath = Field(Path("~/.cache/flowrs"), validate_default=True)
+    lsl_gateway: Annotated[
+        tuple[Annotated[str, AfterValidator(_one_host)], ...], NoDecode, BeforeValidator(_split)
+    ] = ()
 
     webhook_url: str | None = Field(None, repr=False)  # the outbox's own parser checks it, as the apps load
     webhook_secret: Annotated[str, AfterValidator(_webhook_secret)] | None = Field(None, repr=False)

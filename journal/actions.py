@@ -1,14 +1,14 @@
 """What an actor can do to a task from outside."""
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 
 from audit import log as audit
 from flowrs import build, doorbell
 from flowrs.actors import Actor
 from flowrs.refusals import Refusal, not_found, require_person
 from journal import registry, store
-from journal.models import Task, TaskQuerySet
+from journal.models import ANY_BUILD, Task, TaskQuerySet
 from journal.slice import Slice
 
 
@@ -57,7 +57,7 @@ def resume(task: str, *, migrate: bool, actor: Actor) -> None:
     audit.announce("task.resumed", task, actor=actor, from_build=row.build, to_build=build.current())
     with transaction.atomic():
         store.lock_trees(task)
-        move_to_this_build(Task.objects.filter(id=task))
+        move_to_this_build(Task.objects.filter(Q(id=task) | Q(caller=task) & ~Q(build=ANY_BUILD)))
         doorbell.ring("change", task)
     for hook in registry.when_resumed:
         hook()

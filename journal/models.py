@@ -127,6 +127,8 @@ class Task(models.Model):
     owner = models.CharField(max_length=200)
     mission = models.ForeignKey(Mission, models.PROTECT, related_name="tasks")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
+    caller = models.ForeignKey("self", models.PROTECT, null=True, related_name="errands", db_index=False)
+    call_key = models.CharField(max_length=64, blank=True)  # under which an errand's caller awaits its result
     build = models.CharField(max_length=64, blank=True)
     state = models.CharField(max_length=16, choices=State, default=State.READY)
     phase = models.CharField(max_length=32, blank=True)
@@ -154,6 +156,7 @@ class Task(models.Model):
             models.Index(fields=["erase_at"], name="task_to_erase", condition=Q(erase_at__isnull=False)),
             models.Index(fields=["phase"], name="task_phase", condition=~Q(phase="")),
             models.Index(fields=["created_at"], name="task_newest"),
+            models.Index(fields=["caller"], name="task_errands", condition=Q(caller__isnull=False)),
         ]
 
     def __str__(self) -> str:
@@ -196,3 +199,17 @@ class Flight(models.Model):
 
     def __str__(self) -> str:
         return f"{self.key} of {self.task_id}"
+
+
+class Artefact(models.Model):
+    id = models.CharField(primary_key=True, max_length=64)
+    task = models.ForeignKey(Task, models.CASCADE, related_name="artefacts")
+    name = models.CharField(max_length=100)
+    media_type = models.CharField(max_length=100)
+    data = models.BinaryField()
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.name

@@ -9,20 +9,10 @@ from journal import registry, store
 from journal.models import ANY_BUILD, Mission, Task, TaskQuerySet
 
 
-def start(
-    id: str, kind: str, owner: str, memory: Any, *, mission: str, parent: str | None = None, any_build: bool = False
-) -> None:
-    Task.objects.create(
-        id=id,
-        kind=kind,
-        owner=owner,
-        mission_id=mission,
-        parent_id=parent,
-        build=ANY_BUILD if any_build else build.current(),
-        memory=memory,
-        format=registry.kinds[kind].format,
-        run_at=clock.now(),
-    )
+def start(id: str, kind: str, owner: str, memory: Any, *, mission: str, any_build: bool = False, **fields: Any) -> None:
+    fields = {"build": ANY_BUILD if any_build else build.current(), "run_at": clock.now(), **fields}
+    format = registry.kinds[kind].format
+    Task.objects.create(id=id, kind=kind, owner=owner, mission_id=mission, memory=memory, format=format, **fields)
     doorbell.ring("work")
     doorbell.ring("change", id)
 

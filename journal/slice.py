@@ -68,6 +68,6 @@ class Slice:
         Task.objects.filter(id=id).update(ended_at=now, erase_at=now + KEPT_AFTER_END, run_at=None, parked=False)
         Input.objects.filter(task=id, body__isnull=False).delete()
         Flight.objects.filter(task=id).delete()
-        Mission.objects.filter(id=id).update(moved_at=None)
         for hook in registry.when_ended:
             hook(id)
+        Mission.objects.filter(id=id).update(moved_at=None)  # last, since ending an errand counts as moving

@@ -1,3 +1,5 @@
+from typing import Any
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -12,12 +14,19 @@ from lab.models import Graph
 class GraphShape(serializers.Serializer[Graph]):
     id = serializers.CharField()
     version = serializers.IntegerField()
-    document = serializers.DictField()
+    document = serializers.SerializerMethodField(help_text="An agent reads neural values as a count and a digest.")
+    neural = serializers.SerializerMethodField(help_text="It holds neural data, or once did.")
     owner = serializers.CharField()
     created_at = serializers.DateTimeField()
 
     class Meta:
         ref_name = "Graph"
+
+    def get_document(self, graph: Graph) -> dict[str, Any]:
+        return dict(graph.document if self.context["request"].auth.is_person else graphs.as_an_agent_reads(graph))
+
+    def get_neural(self, graph: Graph) -> bool:
+        return bool(graph.neural)
 
 
 class NewGraph(Body):

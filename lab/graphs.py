@@ -10,8 +10,11 @@ from flowrs import doorbell, ids
 from flowrs.actors import Actor
 from flowrs.refusals import Refusal, not_found, require_person
 from flowrs.text import digest
+from lab import recordings
+from lab.graph import neural
 from lab.graph.check import problems
 from lab.graph.summary import for_model
+from lab.jobs.withholding import stand_in
 from lab.models import Graph, Version
 from review.items import INBOX
 
@@ -25,13 +28,21 @@ def get(id: str, *, locked: bool = False) -> Graph:
 
 
 def as_a_model_reads(graph: Graph) -> dict[str, Any]:
-    return {"id": graph.id, "version": graph.version, "document": for_model(graph.document)}
+    return {"id": graph.id, "version": graph.version, "document": for_model(as_an_agent_reads(graph))}
+
+
+def as_an_agent_reads(graph: Graph) -> Any:
+    return neural.hidden(graph.document, graph.neural, stand_in)
 
 
 @transaction.atomic
 def create(document: Any, *, actor: Actor) -> Graph:
+    if not actor.is_person and neural.handles(document):
+        raise Refusal(403, recordings.NEEDS_APPROVAL)
     _require_sound(document)
-    graph = Graph.objects.create(id=ids.new("gr"), owner=actor.name, document=document)
+    marked = sorted(neural.marked(document))
+    graph = Graph.objects.create(id=ids.new("gr"), owner=actor.name, document=document, neural=marked)
+    recordings.attach(graph)
     Version.objects.create(graph=graph, number=1, document=document, by=actor.name)
     return graph
 
@@ -51,7 +62,9 @@ def add_version(graph: Graph, document: Any, *, actor: Actor, item: str = "") ->
     """The graph must be locked."""
     require_person(actor)
     graph.document, graph.version = document, graph.version + 1
+    graph.neural = sorted({*graph.neural, *neural.marked(document)})
     graph.save()
+    recordings.attach(graph)
     Version.objects.create(graph=graph, number=graph.version, document=document, by=actor.name, item=item)
     doorbell.ring("change", graph.id)
     doorbell.ring("change", INBOX)  # its other proposals are now stale
@@ -71,7 +84,7 @@ def in_use(graph: Graph) -> bool:
 
 
 def _require_sound(document: Any) -> None:
-    if found := problems(document):
+    if found := problems(document, recordings.known(document)):
         raise Refusal(400, f"The graph does not pass its check. {' '.join(found)}")
 
 

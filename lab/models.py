@@ -2,6 +2,7 @@ from django.db import models
 
 from flowrs import clock
 from flowrs.fields import VerbatimJSON
+from journal.models import Task
 
 
 class Graph(models.Model):
@@ -9,6 +10,7 @@ class Graph(models.Model):
     owner = models.CharField(max_length=200)
     version = models.IntegerField(default=1)
     document = VerbatimJSON()  # a copy of the latest version's
+    neural = VerbatimJSON(default=list)  # the nodes that have held neural data, in any version
     created_at = models.DateTimeField(default=clock.now, db_index=True)
 
     class Meta:
@@ -40,6 +42,8 @@ class Workspace(models.Model):
     graph = models.ForeignKey(Graph, models.CASCADE, related_name="workspaces")
     is_scratch = models.BooleanField(default=False)  # its graph was made empty for it
     opened_by = models.CharField(max_length=64, db_index=True)  # a task's id
+    lease = models.CharField(max_length=64, blank=True)
+    instruments = VerbatimJSON(default=list)  # the models that it has connected
     used_at = models.DateTimeField(default=clock.now, db_index=True)
 
     class Meta:
@@ -47,3 +51,61 @@ class Workspace(models.Model):
 
     def __str__(self) -> str:
         return self.id
+
+
+class Recording(models.Model):
+    id = models.CharField(primary_key=True, max_length=64)
+    owner = models.CharField(max_length=200)
+    values = VerbatimJSON()
+    graphs = models.ManyToManyField(Graph, related_name="recordings")  # those with a version that plays it
+    created_at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class Job(models.Model):
+    """A build, a proof, a twin's run or a look at LSL, or else only a result that is withheld."""
+
+    task = models.OneToOneField(Task, models.PROTECT, primary_key=True, related_name="job")
+    tool = models.CharField(max_length=64)
+    thread = models.CharField(max_length=256, blank=True)  # of its caller, a RAP runtime's included
+    graph = models.CharField(max_length=64, blank=True, db_index=True)
+    document = models.CharField(max_length=64, blank=True)  # a digest of the graph as it was patched
+    asked = VerbatimJSON(default=dict)  # what a person needs to know of the request
+    request = VerbatimJSON(null=True)  # for its engine, until it ends
+    is_neural = models.BooleanField(default=False)
+    told = VerbatimJSON(default=dict)  # what its caller may read even so, with the count of `samples`
+    lane = models.CharField(max_length=16, blank=True, db_index=True)  # until it ends
+    is_running = models.BooleanField(default=False)
+    result = models.TextField(null=True)
+    answer = models.TextField(null=True)  # the result, or what stood in for it
+    evidence = VerbatimJSON(default=dict)  # for a person
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return str(self.task_id)
+
+
+class Bench(models.Model):
+    """The one mock bench, and the lease on it."""
+
+    settings = VerbatimJSON()  # of each of the supply's channels
+    lease = models.CharField(max_length=64, blank=True)
+    holder = models.CharField(max_length=200, blank=True)
+    leased_until = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return "the mock bench"
+
+    @property
+    def live_lease(self) -> str:
+        return self.lease if self.leased_until and self.leased_until > clock.now() else ""

@@ -8,11 +8,14 @@ from django.utils.text import slugify
 
 from flowrs.actors import Actor
 from flowrs.refusals import Refusal, not_found
+from flowrs.text import digest
 from flowrs.web.pages import JSONObject, download, editable, json_object, page, paged
-from lab import graphs, pictures
+from journal.models import Task
+from lab import graphs, pictures, recordings
 from lab.graph.check import problems
 from lab.graph.patch import changes
-from lab.models import Graph, Version
+from lab.jobs import evidence
+from lab.models import Graph, Job, Version
 
 PAGE_SIZE = 50
 VERSIONS_SHOWN = 100
@@ -21,7 +24,7 @@ VERSIONS_SHOWN = 100
 class DocumentForm(forms.Form):
     file = forms.FileField(required=False, widget=forms.FileInput(attrs={"accept": ".json,application/json"}))
     document = JSONObject(required=False)
-    version = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    version = forms.IntegerField(required=False, widget=forms.HiddenInput(attrs={"data-kept": True}))
 
     def clean_file(self) -> dict[str, Any] | None:
         return json_object(file.read()) if (file := self.cleaned_data["file"]) else None
@@ -32,7 +35,7 @@ class DocumentForm(forms.Form):
             return self.cleaned_data
         if (document := self.cleaned_data[field]) is None:
             self.add_error(field, "Choose a file, or paste a graph's JSON.")
-        for problem in problems(document) if document is not None else ():
+        for problem in problems(document, recordings.known(document)) if document is not None else ():
             self.add_error(field, problem)
         return self.cleaned_data | {"document": document}
 
@@ -60,8 +63,11 @@ def one_graph(request: HttpRequest, actor: Actor, id: str, number: int | None = 
             try:
                 graphs.replace(id, form.cleaned_data["document"], form.cleaned_data["version"], actor=actor)
             except Refusal as refusal:
-                form.add_error("document", refusal.detail)
-                status = refusal.status
+                status, cause = refusal.status, refusal.detail
+                if status == 409:
+                    form.data = {"document": request.POST["document"], "version": graph.version}
+                    cause = f"The graph has moved to version {graph.version}, shown above. Save again to replace that."
+                form.add_error("document", cause)
             else:
                 messages.success(request, "Saved as a new version.")
                 return redirect("graph", id)
@@ -72,6 +78,7 @@ def one_graph(request: HttpRequest, actor: Actor, id: str, number: int | None = 
         "version": version,
         "versions": graph.versions.defer("document").order_by("-number")[:VERSIONS_SHOWN],
         "changes": earlier and changes(earlier.document, version.document),
+        "jobs": evidence.for_a_page(evidence.about(id, digest(version.document))),
         "form": form,
         **pictures.of(version.document),
     }
@@ -89,6 +96,15 @@ def delete_graph(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
     graphs.delete(id, None, actor=actor)
     messages.success(request, "The graph is deleted.")
     return redirect("graphs")
+
+
+@page("GET")
+def one_job(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    if not (job := Job.objects.filter(pk=id, task__in=Task.objects.readable()).select_related("task").first()):
+        raise not_found("lab job")
+    shown = [evidence.described(job)] if job.tool in evidence.SHOWN_TOOLS and job.result else []
+    context = {"job": job, "jobs": evidence.for_a_page(shown), "graph": Graph.objects.filter(id=job.graph).first()}
+    return render(request, "lab/job.html", {"section": "graphs", **context})
 
 
 def _version(graph: Graph, number: int | None) -> Version:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from flowrs.text import to_json
+from lab import recordings
 from lab.drawing import draw
 from lab.plots import plots
 
@@ -17,4 +18,4 @@ def of(before: dict[str, Any], after: dict[str, Any] | None = None) -> dict[str,
 def _of(source: str) -> dict[str, Any]:
     documents = json.loads(source)
     first, *_ = in_order = list(documents.values())
-    return {"drawing": draw(first, in_order[-1]), "plots": plots(documents)}
+    return {"drawing": draw(first, in_order[-1]), "plots": plots(documents, recordings.values(*in_order))}

@@ -7,7 +7,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
@@ -22,7 +22,7 @@ _ROOT = str(Path(__file__).parents[1])
 
 def messages(
     engine: str, request: Message, timeout_s: float, is_wanted: Callable[[], bool] = lambda: True
-) -> Iterator[Message]:
+) -> Generator[Message, None, None]:
     """Up to and including its result. Raises Fault for every other end."""
     command = [sys.executable, "-P", "-m", "lab.engines", engine, str(MEMORY_BYTES)]
     with tempfile.TemporaryDirectory(prefix="flowrs-lab-") as folder:

@@ -5,6 +5,7 @@ from lab import api, pages
 urlpatterns = [
     path("api/graphs", api.Graphs.as_view()),
     path("api/graphs/<id:id>", api.OneGraph.as_view()),
+    path("jobs/<id:id>", pages.one_job, name="job"),
     path("graphs/", pages.graph_list, name="graphs"),
     path("graphs/<id:id>", pages.one_graph, name="graph"),
     path("graphs/<id:id>/delete", pages.delete_graph, name="delete-graph"),

@@ -8,13 +8,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from flowrs import clock
-from flowrs.actors import Actor
+from flowrs.actors import Actor, sees
 from flowrs.refusals import Refusal
 from flowrs.text import digest, to_json
 from journal import actions
 from journal.models import Task
 from lab import graphs
-from lab.models import Graph, Workspace
+from lab.models import Bench, Graph, Workspace
 from toolbox.call import Call, ToolError
 from toolbox.definition import Tool
 
@@ -22,33 +22,43 @@ KEPT_UNUSED = timedelta(days=1)
 EMPTY = {"name": "untitled", "rate_hz": 1000, "nodes": {}}
 
 
-def workspace_open(call: Call, graph: str | dict[str, Any] | None = None) -> str:
+def workspace_open(call: Call, graph: str | dict[str, Any] | None = None, lease: str | None = None) -> str:
     """Open a workspace, and pass its handle as `workspace` to the graph tools. `graph` is a stored graph's id, or a
-    document to store; without it the graph is empty. A workspace ends after a day unused."""
+    document to store; without it the graph is empty. With a `lease` from session_acquire it is that lease's holder.
+    A workspace ends after a day unused."""
     id = f"ws-{digest(call.id)[:20]}"  # so that a resend opens no second one
     with transaction.atomic():
         if actions.locked(call.id).state == Task.State.CLOSED:
             raise ToolError("the call was cancelled.")
         if not (workspace := Workspace.objects.filter(id=id).first()):
+            if lease is not None and not _is_live(lease, call.owner):
+                raise ToolError("lease: None is live under that handle. Call session_acquire for a new one.")
             stored = _graph(graph, Actor("agent", call.owner))
             workspace = Workspace.objects.create(
-                id=id, owner=call.owner, graph=stored, opened_by=call.id, is_scratch=graph is None
+                id=id, owner=call.owner, graph=stored, opened_by=call.id, is_scratch=graph is None, lease=lease or ""
             )
     return to_json({"workspace": id, "graph": workspace.graph_id, "version": workspace.graph.version})
 
 
-def workspace_close(workspace: str) -> str:
+def workspace_close(call: Call, workspace: str) -> str:
     """Close a workspace. Its graph stays stored, unless it is still the empty one."""
-    _close(Workspace.objects.filter(id=workspace))
+    _close(_seen_by(call.owner).filter(id=workspace))
     return to_json({"closed": workspace})
 
 
-def graph_in(workspace: object) -> str:
-    """Counts as a use."""
-    found = Workspace.objects.filter(id=workspace if isinstance(workspace, str) else "")
+def _seen_by(viewer: str) -> QuerySet[Workspace]:
+    return Workspace.objects.all() if sees(viewer, "") else Workspace.objects.filter(owner=viewer)
+
+
+def _is_live(lease: str, viewer: str) -> bool:
+    return any(lease and bench.live_lease == lease and sees(viewer, bench.holder) for bench in Bench.objects.all())
+
+
+def used(workspace: object, by: str) -> Workspace:
+    found = _seen_by(by).filter(id=workspace if isinstance(workspace, str) else "")
     if not found.filter(used_at__gt=clock.now() - KEPT_UNUSED).update(used_at=clock.now()):
         raise ToolError("workspace: none is open under that handle. Call workspace_open, and pass what it answers.")
-    return found.values_list("graph", flat=True).get()
+    return found.get()
 
 
 def close_those_opened_by(tasks: Iterable[str]) -> None:

@@ -56,4 +56,5 @@ class SubscriptionAdmin(WorkAdmin):
         return subscription.invocation.operation
 
     def links(self, request: HttpRequest, obj: Subscription) -> list[str | None]:
-        return [*_links(request, obj.pk), link(request, "What it watches", "admin:journal_task_change", obj.subject)]
+        watched = link(request, "What it watches", "admin:journal_task_change", obj.subject) if obj.subject else None
+        return [*_links(request, obj.pk), watched]

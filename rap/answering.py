@@ -1,9 +1,10 @@
 """The end of an invocation: its answer is queued in the commit that closes its task."""
 
+from base64 import b64encode
 from typing import Any
 
 from flowrs.config import config
-from journal.models import Task
+from journal.models import Artefact, Task
 from journal.outbox import lanes
 from journal.slice import Slice
 from rap import messages
@@ -15,23 +16,36 @@ from toolbox.sources import sources
 
 
 def call_of(slice: Slice, invocation: Invocation, **more: Any) -> Call:
-    return Call(slice.task.id, (invocation.names or {}).get("group_id"), owner=slice.task.owner, **more)
+    return Call(
+        slice.task.id, (invocation.names or {}).get("group_id"), owner=slice.task.owner, task=slice.task.id, **more
+    )
 
 
-def answer(slice: Slice, invocation: Invocation, text: str, diff: Any = None) -> None:
+def answer(slice: Slice, invocation: Invocation, text: str, diff: Any = None, display: Any = ()) -> None:
     if url := invocation.callback_url:
-        body = messages.result(invocation.names, text, config().rap_max_result_bytes, diff=diff)
+        limit = config().rap_max_result_bytes
+        body = messages.result(invocation.names, text, limit, diff=diff, images=images_in(display))
         lanes.send(CHANNEL, url, body, about=invocation.pk, owner=slice.task.owner, label="tool_result")
-    close(slice, text)
+    close(slice, text, display)
 
 
-def close(slice: Slice, result: str | None = None) -> None:
-    Invocation.objects.filter(pk=slice.task.id).update(result=result, is_live=False, callback_url="")
+def images_in(display: Any) -> list[dict[str, str]]:
+    kept = [segment["artefact"] for segment in display or () if segment["type"] == "image"]
+    found = Artefact.objects.in_bulk(kept)
+    return [
+        {"data": b64encode(found[id].data).decode(), "mediaType": found[id].media_type} for id in kept if id in found
+    ]
+
+
+def close(slice: Slice, result: str | None = None, display: Any = ()) -> None:
+    Invocation.objects.filter(pk=slice.task.id).update(
+        result=result, display=display or None, is_live=False, callback_url=""
+    )
     slice.save(Task.State.CLOSED, {})
 
 
 def erase(task: str) -> bool:
     invocation = Invocation.objects.filter(pk=task)
-    invocation.update(arguments=None, names=None, result=None, graph="")
+    invocation.update(arguments=None, names=None, result=None, display=None, graph="")
     invocation.exclude(operation__in=[*registry.tools, *sources]).update(operation="")  # a made-up name is content
     return True

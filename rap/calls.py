@@ -1,7 +1,7 @@
 """A call as a kind of journal task. It keeps a thread's rules: gate, record, send, and never resend what is unsafe."""
 
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,7 @@ class Memory:
     approval: dict[str, Any] | None = None  # the decision, as it was posted
     sends: int = 0
     repeatable: bool = False  # as the tool was when last sent
+    errand_phase: str = ""
 
 
 class CallKind:
@@ -64,6 +65,7 @@ class _Run:
         self.slice = slice
         self.memory = Memory(**slice.task.memory)
         self.invocation = Invocation.objects.get(pk=slice.task.id)
+        self.display: Any = ()
 
     def take(self, input: Queued) -> str | None:
         """The call's result, if this input ends it."""
@@ -73,8 +75,13 @@ class _Run:
                 memory.phase, memory.ruling = "queued", body.get("asks", True)
             case "awaiting_approval", "decision" if body["item"] == memory.item:
                 return self._decided(body)
+            case "running", "phase":
+                memory.errand_phase = body["phase"]
             case "running", "result":
-                return str(body["text"])
+                self.display = body.get("display")
+                if body.get("is_fitted"):
+                    return str(body["text"])
+                return _fitted(self.invocation.names or {}, body["text"], self._of_approval())
             case "running", "cut_off" if body["reason"] == "deadline":
                 return outcomes.PAST_DEADLINE
             case "running", "cut_off" if not memory.repeatable or memory.sends >= MAX_SENDS:
@@ -108,14 +115,21 @@ class _Run:
         else:
             memory.phase, memory.ruling = "running", None
             memory.sends, memory.repeatable = memory.sends + 1, tool.repeatable
-            work = partial(_run_tool, tool, arguments, call, self.invocation.names or {}, self._of_approval())
-            self.slice.launch(f"send-{memory.sends}", work, tool.timeout_s)
+            self._send(tool, arguments, replace(call, key=f"send-{memory.sends}"))
         self.wait()
+
+    def _send(self, tool: Tool, arguments: dict[str, Any], call: Call) -> None:
+        if tool.is_errand:
+            calls.start_errand(tool, arguments, call)
+        else:
+            work = partial(_run_tool, tool, arguments, call, self.invocation.names or {}, self._of_approval())
+            self.slice.launch(call.key, work, tool.timeout_s)
 
     def _tool(self) -> Tool:
         offered = catalogue.tools()
         if not (tool := offered.get(name := self.invocation.operation)):
-            raise ToolError(f"no tool is named {name!r} here. There are: {', '.join(offered)}.")
+            why = registry.absent.get(name) or f"There are: {', '.join(offered)}."
+            raise ToolError(f"no tool is named {name!r} here. {why}")
         return tool
 
     def _arguments(self, tool: Tool) -> dict[str, Any]:
@@ -125,7 +139,9 @@ class _Run:
             raise ToolError("the arguments must be one JSON object.")
         arguments = dict(self.invocation.arguments)
         if tool.needs_graph:
-            self.memory.graph = workspaces.graph_in(arguments.pop("workspace", None))
+            self.memory.graph = workspaces.used(arguments.pop("workspace", None), self.slice.task.owner).graph_id
+        elif tool.beside_graph:
+            arguments.pop("workspace", None)
         return arguments
 
     def _ask(self, tool: Tool, arguments: dict[str, Any], shown: Any) -> None:
@@ -141,7 +157,7 @@ class _Run:
         asking = memory.phase == "awaiting_approval"
         wait = {"kind": "person", "item": str(memory.item)} if asking else {"kind": "tool"}
         state = Task.State.WAITING if asking else Task.State.RUNNING
-        self.slice.save(state, asdict(memory), phase=memory.phase, waits=[wait | {"tool": name}])
+        self.slice.save(state, asdict(memory), phase=memory.errand_phase or memory.phase, waits=[wait | {"tool": name}])
 
     def _of_approval(self) -> str:
         approval = self.memory.approval
@@ -156,7 +172,7 @@ class _Run:
         if self.memory.item and tool and tool.proposal:
             item = Item.objects.get(id=self.memory.item)
             diff = tool.proposal.diff(item.shown, approval["arguments"] if approval else item.arguments)
-        answering.answer(self.slice, self.invocation, text, diff)
+        answering.answer(self.slice, self.invocation, text, diff, self.display)
 
 
 def _consult(tool: Tool, arguments: dict[str, Any], call: Call) -> tuple[str, dict[str, Any]]:
@@ -167,7 +183,11 @@ def _run_tool(
     tool: Tool, arguments: dict[str, Any], call: Call, names: dict[str, Any], ending: str
 ) -> tuple[str, dict[str, Any]]:
     whole = calls.run(tool, arguments, call, limit=sys.maxsize)
-    return "result", {"text": messages.fitted(names, whole, config().rap_max_result_bytes, ending)}
+    return "result", {"text": _fitted(names, whole.text, ending), "display": whole.display, "is_fitted": True}
+
+
+def _fitted(names: dict[str, Any], text: str, ending: str) -> str:
+    return messages.fitted(names, text, config().rap_max_result_bytes, ending)
 
 
 def uses_graph(graph: str) -> bool:

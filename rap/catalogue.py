@@ -29,12 +29,14 @@ def describe(tool: Tool) -> dict[str, Any]:
     schema, is_gated = tool.signature.schema, tool.approval is not False
     if tool.needs_graph:
         schema = _with(schema, workspace=WORKSPACE) | {"required": ["workspace", *schema.get("required", ())]}
+    elif tool.beside_graph:
+        schema = _with(schema, workspace=WORKSPACE)
     warning = "" if tool.proposal or not is_gated else MAY_ASK if callable(tool.approval) else ASKS
     annotations = {
         "readOnly": tool.read_only,
         "destructive": not (tool.read_only or tool.harmless),
         "idempotent": tool.read_only,  # `repeatable` promises that only under the same id
-        "longRunning": is_gated,
+        "longRunning": is_gated or tool.is_errand,
     }
     return _definition(tool.name, tool.description + warning, schema, annotations)
 

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -16,7 +17,7 @@ from flowrs.refusals import Refusal
 from flowrs.text import excerpt, to_json
 from flowrs.web.changes import changes
 from flowrs.web.handler import Application, in_pool
-from rap import accepting, catalogue
+from rap import accepting, answering, catalogue
 from rap.models import Invocation
 from rap.task_tools import TASK_READ
 from toolbox import calls
@@ -36,13 +37,17 @@ def application(actor: Actor) -> Application:
         return types.ListToolsResult(tools=[_tool(catalogue.describe(tool)) for tool in catalogue.tools().values()])
 
     async def call_tool(context: Any, parameters: types.CallToolRequestParams) -> types.CallToolResult:
+        images: list[dict[str, str]] = []
         try:
-            text = await _call(excerpt(parameters.name, 128), parameters.arguments or {}, actor)
+            text, images = await _call(excerpt(parameters.name, 128), parameters.arguments or {}, actor)
         except Refusal as refusal:
             text = f"Error: {refusal.detail}"
         except (OperationalError, InterfaceError):
             text = "Error: the journal cannot be used just now, so this call's fate is unknown."
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=text.startswith("Error: "))
+        pictures = (types.ImageContent(data=image["data"], mime_type=image["mediaType"]) for image in images)
+        return types.CallToolResult(
+            content=[types.TextContent(text=text), *pictures], is_error=text.startswith("Error: ")
+        )
 
     async def serve(scope: Any, receive: Any, send: Any) -> None:
         handlers: dict[str, Any] = {"on_list_tools": list_tools, "on_call_tool": call_tool}
@@ -71,19 +76,21 @@ def _tool(described: dict[str, Any]) -> types.Tool:
     )
 
 
-async def _call(name: str, arguments: dict[str, Any], actor: Actor) -> str:
+async def _call(name: str, arguments: dict[str, Any], actor: Actor) -> tuple[str, list[dict[str, str]]]:
+    """The result's text and images."""
     if name == TASK_READ.name:  # as a task of its own it would keep a copy of the result past that one's erasure
-        return await in_pool(lambda: calls.run(TASK_READ, arguments, Call("", owner=actor.name), limit=sys.maxsize))
+        read = await in_pool(lambda: calls.run(TASK_READ, arguments, Call("", owner=actor.name), limit=sys.maxsize))
+        return read.text, []
     task = await in_pool(lambda: accepting.call_over_mcp(name, arguments, actor=actor))
-    standing = Invocation.objects.filter(pk=task).values_list("result", "task__state", "task__phase")
+    standing = Invocation.objects.filter(pk=task).values_list("result", "display", "task__state", "task__phase")
     deadline = time.monotonic() + WAIT_S
     while True:
         looked = time.monotonic()
-        result, state, phase = await in_pool(standing.get)
+        result, display, state, phase = await in_pool(standing.get)
         if result is not None:
-            return str(result)
+            return str(result), await in_pool(partial(answering.images_in, display)) if display else []
         if phase == "awaiting_approval" or looked >= deadline:
             note = "It waits for a person's approval." if phase == "awaiting_approval" else "It has not finished yet."
             advice = "Do not repeat the call: task_read gives its result once it has ended."
-            return to_json({"task": task, "state": state, "phase": phase or state, "note": f"{note} {advice}"})
+            return to_json({"task": task, "state": state, "phase": phase or state, "note": f"{note} {advice}"}), []
         await changes.wait(task, since=looked, seconds=deadline - looked)

@@ -2,18 +2,31 @@
 
 import json
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Any
 
 from flowrs.text import to_json
 
 LINE = 120
+COUNT_ROOM = 10  # for `dropped` to grow while an event waits
 LEAST_ROOM = 256  # for an event, or for the note on a cut
 
 
-def result(names: dict[str, Any], text: str, limit: int, *, diff: Any = None, subscription: bool = False) -> str:
+def result(
+    names: dict[str, Any],
+    text: str,
+    limit: int,
+    *,
+    diff: Any = None,
+    images: Sequence[dict[str, str]] = (),
+    subscription: bool = False,
+) -> str:
     """The text comes before anything that is only for display."""
     message = _envelope(names) | ({"subscription": True} if subscription else {})
     message["text"] = fitted(names, text, limit - 20 * subscription)
+    content = [{"type": "text", "text": message["text"]}, *({"type": "image", **image} for image in images)]
+    if images and _size(pictured := message | {"content": content}) <= limit:
+        message = pictured
     line = [{"type": "text", "content": _line(text)}]
     for display in ([{"type": "diff", "content": diff}, *line] if diff else line, line):
         if _size(whole := message | {"display_as": display}) <= limit:
@@ -21,10 +34,15 @@ def result(names: dict[str, Any], text: str, limit: int, *, diff: Any = None, su
     return to_json(message)
 
 
-def event(names: dict[str, Any], content: dict[str, Any], final: bool) -> str:
+def event(names: dict[str, Any], content: dict[str, Any], final: bool, limit: int) -> str:
+    """One that is too large keeps its counts, and says so."""
     ending = {"final": True} if final else {}
     route = {"type": "subscription_event", "group_id": names["group_id"], "tool_call_id": names["id"]}
-    return to_json(route | {"text": to_json(content | ending), "associative": True} | ending)
+    body = to_json(route | {"text": to_json(content | ending), "associative": True} | ending)
+    if (size := len(body.encode())) <= limit - COUNT_ROOM or "cut" in content:
+        return body
+    counts = {name: content[name] for name in ("seq", "dropped", "ended") if name in content}
+    return event(names, counts | {"cut": f"{size} bytes, past FLOWRS_RAP_MAX_RESULT_BYTES"}, final, limit)
 
 
 def with_dropped(event: bytes, dropped: int) -> str:

@@ -26,6 +26,7 @@ class Invocation(models.Model):
     callback_url = models.TextField(blank=True)  # blank once the outbox has it, or if nothing is to be sent
     graph = models.CharField(max_length=64, blank=True)  # while a proposal on it waits
     result = models.TextField(null=True)
+    display = VerbatimJSON(null=True)
     is_live = models.BooleanField(default=True)
 
     class Meta:

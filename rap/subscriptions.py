@@ -17,7 +17,7 @@ from toolbox.call import ToolError
 from toolbox.sources import News, sources
 
 MAX_UNDELIVERED = 32
-END = "end"  # the key of its timer
+END, AGAIN = "end", "again"  # the keys of its timers
 
 
 class SubscriptionKind:
@@ -68,7 +68,7 @@ def _confirm(slice: Slice, invocation: Invocation) -> News:
         invocation=invocation, lane=lane, subject=subject, ends_at=clock.after(seconds)
     ).ends_at
     slice.set_timer(END, seconds)
-    text = to_json({"subscription": invocation.pk, "task": subject, "ends_at": clock.iso(ends_at)})
+    text = to_json({"subscription": invocation.pk, "task": subject or None, "ends_at": clock.iso(ends_at)})
     body = messages.result(invocation.names, text, config().rap_max_result_bytes, subscription=True)
     lanes.put(lane, body, label="tool_result")
     return news
@@ -96,12 +96,14 @@ class _Stream:
                 self._send(event, final=False)
             if news.final:
                 return self.end(news.events[-1])
+            if news.again_in_s:
+                self.slice.set_timer(f"{AGAIN}-{self.slice.task.claim}", news.again_in_s)
             if not (input := next(inputs, None)):
                 break
             if input.kind == UNHEARD:
                 self.end({"ended": "cancelled", "reason": "Its confirmation could not be delivered."})
                 return lanes.cancel(self.subscription.lane)
-            if input.kind == "timer":
+            if input.kind == "timer" and input.body["key"] == END:
                 return self.end({"ended": "expired", "reason": "Its duration is over."})
             news = sources[self.invocation.operation].hear(news.state, input.body)
         self.subscription.save()
@@ -118,5 +120,5 @@ class _Stream:
         subscription.seq += 1
         subscription.dropped += lanes.drop_oldest(subscription.lane, keep=MAX_UNDELIVERED - 1)
         counts = {"seq": subscription.seq, "dropped": subscription.dropped}
-        body = messages.event(self.invocation.names, counts | event, final)
+        body = messages.event(self.invocation.names, counts | event, final, config().rap_max_result_bytes)
         lanes.put(subscription.lane, body, label="subscription_event", last=final, droppable=not final)

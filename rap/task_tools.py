@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from flowrs import clock
 from flowrs.actors import Actor
@@ -30,6 +31,8 @@ def task_read(task: str) -> str:
         read["erased"] = True
     elif hasattr(found, "invocation") and found.invocation.result is not None:
         read["result"] = found.invocation.result
+    elif hasattr(found, "job") and found.job.answer is not None:
+        read["result"] = found.job.answer
     return to_json(read)
 
 
@@ -75,6 +78,10 @@ def _task_of(call: Call, earlier: str) -> str:
     return str(task)
 
 
+def _watches() -> QuerySet[Subscription]:
+    return Subscription.objects.filter(is_live=True, invocation__operation=WatchTask.name)
+
+
 def tell_watchers(task: str, state: str, phase: str) -> None:
     """Of a change only, or two subscriptions to each other would never rest. The task's tree must be locked."""
     if Task.objects.filter(id=task).exclude(told=f"{state} {phase}").update(told=f"{state} {phase}"):
@@ -83,7 +90,7 @@ def tell_watchers(task: str, state: str, phase: str) -> None:
 
 def look_at_the_watched() -> None:
     """For what no slice reports: a task that is now held, and a watch or a wake that a crash cut short."""
-    watches = list(Subscription.objects.filter(is_live=True).values_list("pk", "subject", "invocation__task__memory"))
+    watches = list(_watches().values_list("pk", "subject", "invocation__task__memory"))
     running = Worker.objects.builds() if watches else set()
     for watcher, subject, heard in watches:
         queue.wake_if_due(watcher)
@@ -103,5 +110,5 @@ def _look_at(task: str) -> None:
 
 
 def _tell(task: str, state: str, phase: str) -> None:
-    for watcher in Subscription.objects.filter(is_live=True, subject=task).values_list("pk", flat=True):
+    for watcher in _watches().filter(subject=task).values_list("pk", flat=True):
         queue.post_across(watcher, "news", _standing(task, state, phase))

@@ -115,9 +115,7 @@ def _act(item: Item) -> None:
 
 def _too_late(item: Item) -> str:
     if item.state == Item.State.STALE:
-        return (
-            "This proposal is stale: its graph has changed since it was made. Nothing was applied; the model is told."
-        )
+        return "This proposal is stale: what it would change has moved on. Nothing was applied; the model is told."
     if item.decided_by:
         return f"This item was already {item.state} by {item.decided_by}."
     return f"This item is {item.state}: nothing waits on it any more."

@@ -55,7 +55,7 @@ class Question(Kind):
 
     def check(self, item: Item, decision: Decision) -> None:
         if decision.decision == "answer" and not decision.text.strip():
-            raise Refusal(400, "text: An answer needs words. To decline, send the decision `reject`.")
+            raise Refusal(400, "text: An answer needs words. To decline, reject it.")
 
 
 def tell(task: str, item: Item, state: Item.State, actor: Actor, **more: Any) -> None:

@@ -15,6 +15,8 @@ from tests.support.rig import Rig
 from tests.support.server import Server, journal_in
 from threads.providers.choice import provider
 
+pytest_plugins = ["tests.support.doors"]
+
 
 @pytest.fixture
 def configure(monkeypatch):

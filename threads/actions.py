@@ -109,7 +109,7 @@ def _setup(names: list[str] | None, with_graph: bool, actor: Actor) -> Setup:
         for name, tool in registry.tools.items()
         if tool.for_threads and (actor.is_person or profiles.offers_an_agents_thread(tool.profile))
     }
-    specs = [tool.spec() for tool in allowed.values() if with_graph or not tool.needs_graph]
+    specs = [tool.spec() for tool in allowed.values() if with_graph or not (tool.needs_graph or tool.beside_graph)]
     specs += [
         {"name": name, "description": tool.description, "parameters": tool.parameters()}
         for name, tool in own_tools.TOOLS.items()
@@ -119,6 +119,7 @@ def _setup(names: list[str] | None, with_graph: bool, actor: Actor) -> Setup:
         for name in names:
             if name not in available:
                 cause = "needs a graph" if name in allowed else "is no tool that it may have"
+                cause = f"is not offered. {registry.absent[name][:-1]}" if name in registry.absent else cause
                 raise Refusal(400, f"tools: {name!r} {cause}. This thread can have: {', '.join(available)}.")
         specs = [spec for spec in specs if spec["name"] in names]
     defaults = {"system": reading.SYSTEM, "tools": specs}

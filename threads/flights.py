@@ -29,7 +29,8 @@ def complete(provider: Provider, key: str, body: bytes, graph: Any) -> Landing:
 
 
 def run_tool(tool: Tool, key: str, arguments: str, call: Call) -> Landing:
-    return dump_input(Result(key, calls.run(tool, json.loads(arguments), call)))
+    answer = calls.run(tool, json.loads(arguments), call)
+    return dump_input(Result(key, answer.text, answer.display or None))
 
 
 def consult(tool: Tool, key: str, arguments: str, call: Call) -> Landing:

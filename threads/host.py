@@ -88,7 +88,7 @@ class _Host:
                     queue.wake(Task.objects.waiting_in("room").filter(mission=task.mission))
                 self._meter(cost, -reserved)
             case e.Send(call):
-                slice.launch(call.key, *self.world.tool_run(call))
+                self.world.send(slice, call)
             case e.Consult(call):
                 slice.launch(call.rule_key, *self.world.consultation(call))
             case e.FileItem(kind, call, shown):
@@ -118,7 +118,7 @@ class _Host:
 
     def _spawn(self, spawn: e.Spawn) -> None:
         child, task = spawn.child, self.task
-        queue.start(child.id, KIND, task.owner, codec.dump_state(child), mission=task.mission, parent=task.id)
+        queue.start(child.id, KIND, task.owner, codec.dump_state(child), mission=task.mission, parent_id=task.id)
         inherited = Thread.objects.values("setup_id", "graph_id", "instructions").get(task=task.id)
         Thread.objects.create(task_id=child.id, title=title_for(spawn.entries[-1].body["text"]), **inherited)
         store.append(child.id, spawn.entries)

@@ -4,7 +4,7 @@ import json
 from functools import cached_property, partial
 
 from flowrs.config import config
-from journal.slice import Work
+from journal.slice import Slice, Work
 from journal.store import Row
 from lab import graphs
 from threads import flights, store
@@ -76,9 +76,13 @@ class ServerWorld:
         assert self._request
         return partial(self._request, key)
 
-    def tool_run(self, call: OpenCall) -> tuple[Work, float]:
+    def send(self, slice: Slice, call: OpenCall) -> None:
         tool = registry.tools[call.tool]
-        return partial(flights.run_tool, tool, call.key, call.to_run, self._call(call)), tool.timeout_s
+        if tool.is_errand:
+            calls.start_errand(tool, json.loads(call.to_run), self._call(call))
+        else:
+            work = partial(flights.run_tool, tool, call.key, call.to_run, self._call(call))
+            slice.launch(call.key, work, tool.timeout_s)
 
     def consultation(self, call: OpenCall) -> tuple[Work, float]:
         tool = registry.tools[call.tool]
@@ -86,4 +90,4 @@ class ServerWorld:
 
     def _call(self, call: OpenCall) -> Call:
         approver = call.approval.by if call.approval else None
-        return Call(call.id, self.task.id, approver, self.frozen.graph, self.task.owner)
+        return Call(call.id, self.task.id, approver, self.frozen.graph, self.task.owner, self.task.id, call.key)

@@ -40,6 +40,7 @@ class Approval(Kind):
         if tool and tool.proposal:
             try:
                 outcome["result"] = tool.proposal.apply(item.shown, arguments, item.id, actor)
+                outcome["arguments"] = tool.proposal.as_told(item.shown, arguments)
             except ToolError as error:
                 state, outcome = Item.State.STALE, {"result": str(error)}
         tell(item.task_id, item, state, actor, text=decision.text, **outcome)

@@ -1,6 +1,7 @@
 """What a running tool is given, and what it may raise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,16 @@ class Call:
     approved_by: str | None = None
     graph: str | None = None
     owner: str = ""  # who started the work that it is part of
+    task: str = ""  # the task that made it
+    key: str = ""  # under which that task awaits this send's result
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A result's text, and the segments that show it to a person."""
+
+    text: str
+    display: list[dict[str, Any]] = field(default_factory=list)
 
 
 class ToolError(Exception):

@@ -6,12 +6,14 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
+from django.db import transaction
 from pydantic_core import to_json
 
 from flowrs.logs import log_bug
 from flowrs.text import excerpt, storable
+from journal import queue
 from toolbox import gate
-from toolbox.call import Call, ToolError
+from toolbox.call import Answer, Call, ToolError
 from toolbox.definition import Tool
 
 MAX_RESULT_BYTES = 2**20
@@ -53,16 +55,28 @@ def rule_asks(tool: Tool, arguments: dict[str, Any], call: Call) -> bool:
         return True
 
 
-def run(tool: Tool, arguments: dict[str, Any], call: Call, limit: int = MAX_RESULT_BYTES) -> str:
+def start_errand(tool: Tool, arguments: dict[str, Any], call: Call) -> None:
+    """Runs inside the caller's slice."""
+    try:
+        with transaction.atomic():
+            tool.function(**tool.signature.validate(arguments), **_call(tool, call))
+    except ToolError as error:
+        queue.post(call.task, "result", {"key": call.key, "text": f"Error: {_cause(error)}"})
+
+
+def run(tool: Tool, arguments: dict[str, Any], call: Call, limit: int = MAX_RESULT_BYTES) -> Answer:
     """Whatever happens is a result that the model can read."""
+    display = []
     try:
         value = _awaited(tool.function(**tool.signature.validate(arguments), **_call(tool, call)), tool.timeout_s)
+        if isinstance(value, Answer):
+            display, value = value.display, value.text
         text = value if isinstance(value, str) else to_json(value, fallback=str, bytes_mode="base64").decode()
     except BaseException as error:  # sys.exit() and CancelledError too
         if not isinstance(error, ToolError):
             log_bug(log, f"The tool {tool.name} failed", error)
         text = f"Error: {_cause(error)}"
-    return excerpt(storable(text), limit)
+    return Answer(excerpt(storable(text), limit), display)
 
 
 def _call(tool: Tool, call: Call) -> dict[str, Call]:

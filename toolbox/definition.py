@@ -1,8 +1,9 @@
 """What a tool is."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from flowrs.actors import Actor
 from toolbox.call import Call
@@ -10,26 +11,37 @@ from toolbox.profiles import Profile
 from toolbox.signature import Signature
 
 
-class Proposal(Protocol):
+class Proposal(ABC):
     """The acts of a tool whose approval is itself the change, made in the decision's own transaction."""
 
+    @abstractmethod
     def prepare(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
         """What the person is shown. Raises ToolError when there is nothing sound to ask for."""
 
+    @abstractmethod
     def check_edit(self, shown: dict[str, Any], arguments: dict[str, Any]) -> None: ...
 
-    def are_stale(self, shown: list[dict[str, Any]]) -> list[bool]: ...
-
+    @abstractmethod
     def heading(self, shown: dict[str, Any]) -> str: ...
 
+    @abstractmethod
     def evidence(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
         """The `template` for the item's card, and what it needs."""
 
-    def diff(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, str] | None:
-        """The change as a `path` and a unified `patch`, for a runtime to display."""
-
+    @abstractmethod
     def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
         """The call's result. Raises ToolError when the proposal has gone stale."""
+
+    def are_stale(self, shown: list[dict[str, Any]]) -> list[bool]:
+        return [False] * len(shown)
+
+    def as_told(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        """The approved arguments as the caller may read them."""
+        return arguments
+
+    def diff(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, str] | None:
+        """The change as a `path` and a unified `patch`, for a runtime to display. The arguments may be `as_told`."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,8 @@ class Tool:
     repeatable: bool = False
     timeout_s: float = 300
     needs_graph: bool = False
+    beside_graph: bool = False  # it needs none, yet only a thread that has one gets it, and it takes a `workspace`
+    is_errand: bool = False  # its function runs in the slice, and only starts the task that will answer
     proposal: Proposal | None = None
     profile: Profile = "plan"  # the narrowest that offers it
     for_threads: bool = True

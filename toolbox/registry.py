@@ -3,6 +3,7 @@
 from toolbox.definition import Tool
 
 tools: dict[str, Tool] = {}
+absent: dict[str, str] = {}  # why each of these is not offered
 reserved: set[str] = set()  # names that a door answers by itself
 
 

@@ -13,6 +13,7 @@ class News:
     state: dict[str, Any]  # what the source remembers, which survives a restart
     events: list[dict[str, Any]] = field(default_factory=list)
     final: bool = False  # the last of those events is the last of all
+    again_in_s: float | None = None  # when the source is next to hear an empty input
 
 
 class Source(Protocol):
@@ -24,10 +25,10 @@ class Source(Protocol):
     profile: Profile
 
     def open(self, call: Call, arguments: dict[str, Any]) -> tuple[str, News]:
-        """The id of what is watched, and the first news. Raises ToolError."""
+        """The id of the task that is watched, if it is one, and the first news. Raises ToolError."""
 
     def hear(self, state: dict[str, Any], input: dict[str, Any]) -> News:
-        """Takes an input of kind `news` that was posted to the subscription's task."""
+        """Takes an input that was posted to the subscription's task: `news`, or the `result` of its errand."""
 
 
 sources: dict[str, Source] = {}

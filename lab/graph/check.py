@@ -7,7 +7,7 @@ from typing import Any
 
 from lab.graph import wiring
 from lab.graph.kinds import KINDS
-from lab.graph.kinds.definition import NO_RECORDINGS, Kind, Recordings
+from lab.graph.kinds.definition import Kind
 from lab.graph.parameters import Number, Parameter
 from lab.graph.wording import listed, shown, suggestion
 
@@ -21,12 +21,12 @@ MAX_VALUES = 100_000
 _RATE = Number(low=0.001, high=1_000_000)
 
 
-def problems(document: Any, recordings: Recordings = NO_RECORDINGS) -> list[str]:
-    """The first few problems of any JSON value as a graph, or none if it is sound."""
+def problems(document: Any, recordings: Collection[str] = ()) -> list[str]:
+    """The first few problems of any JSON value as a graph, or none if it is sound. `recordings` are handles."""
     return list(islice(_document(document, recordings), MAX_PROBLEMS))
 
 
-def _document(document: Any, recordings: Recordings) -> Iterator[str]:
+def _document(document: Any, recordings: Collection[str]) -> Iterator[str]:
     if not isinstance(document, dict):
         yield f'Graph: the document is {shown(document)}. Make it an object with "rate_hz" and "nodes".'
         return
@@ -74,7 +74,7 @@ def _excess(nodes: dict[str, Any]) -> str | None:
     return None
 
 
-def _node(name: str, nodes: dict[str, Any], rate_hz: float | None, recordings: Recordings) -> Iterator[str]:
+def _node(name: str, nodes: dict[str, Any], rate_hz: float | None, recordings: Collection[str]) -> Iterator[str]:
     fields = nodes[name]
     if not _is_name(name):
         yield f'rename it with 1 to {MAX_NODE_NAME} letters, digits, spaces, "_", "-" or ".", and not only spaces.'
@@ -121,12 +121,12 @@ def _inputs(fields: dict[str, Any], kind: Kind, names: Collection[str]) -> Itera
             yield f"its input {shown(source)} is not a node.{hint} Add that node, or use one of: {listed(names)}."
 
 
-def _settings(fields: dict[str, Any], kind: Kind, rate_hz: float | None, recordings: Recordings) -> Iterator[str]:
+def _settings(fields: dict[str, Any], kind: Kind, rate_hz: float | None, recordings: Collection[str]) -> Iterator[str]:
     if flaws := list(_parameters(fields, kind.parameters, rate_hz)):
         yield from flaws
     elif rate_hz is not None and (broken := kind.rule(kind.settings(fields), rate_hz)):
         yield broken
-    elif "recording" in kind.parameters and "recording" in fields and not recordings.get(fields["recording"]):
+    elif "recording" in kind.parameters and "recording" in fields and fields["recording"] not in recordings:
         # The other handles are not listed: they may be someone else's.
         yield (
             f"no samples are stored under the recording {shown(fields['recording'])}. "

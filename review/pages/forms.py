@@ -41,6 +41,8 @@ class DecisionForm(forms.Form):
         if self.chosen != "approve":  # a half-made edit must not stand in the way of a rejection
             for field in ("arguments", "tokens", "dollars"):
                 self.errors.pop(field, None)
+        elif "arguments" in self.fields and self.data.get("arguments", "{}").strip() == "":
+            self.add_error("arguments", "This is empty. Put the arguments back, or write {} for none.")
         return self.cleaned_data
 
     def decision(self) -> Decision:
@@ -68,6 +70,7 @@ class BatchForm(forms.Form):
     items = forms.ModelMultipleChoiceField(Item.objects.all(), error_messages={"required": "Select some items first."})
     decision = forms.ChoiceField(choices=[(name, name) for name in ENDS])
     text = Prose(required=False, max_length=MAX_TEXT)
+    confirmed = forms.BooleanField(required=False)
 
     def clean_items(self) -> Any:
         if len(self.cleaned_data["items"]) > MAX_BATCH:

@@ -1,9 +1,11 @@
 """The inbox: a list of items beside the card of one."""
 
+from functools import reduce
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Func, Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast, Replace
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -20,7 +22,8 @@ from review.pages import cards
 from review.pages.forms import BatchForm, DecisionForm
 
 PAGE_SIZE = 100
-SEARCHED = ("id", "thread", "tool", "arguments", "detail", "context", "decided_by")
+SEARCHED = ("id", "thread", "tool", "arguments", "detail", "context_text", "decided_by")
+CONTEXT_KEYS = ("title", "request", "last_words", "spent", "budget", "tokens", "usd_micros")
 
 
 @page("GET")
@@ -50,7 +53,11 @@ def decide_batch(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not form.is_valid():
         raise Refusal(400, " ".join(str(error) for errors in form.errors.values() for error in errors))
     decision = Decision(form.cleaned_data["decision"], form.cleaned_data["text"])
-    outcomes = [_outcome(item, decision, actor) for item in form.cleaned_data["items"].order_by("created_at")]
+    items = form.cleaned_data["items"].order_by("created_at")
+    if not form.cleaned_data["confirmed"]:  # a row of the list shows only the start of its arguments
+        context = {"rows": [cards.Row(item) for item in items], "decision": decision.decision, "text": decision.text}
+        return render(request, "review/confirm_batch.html", context)
+    outcomes = [_outcome(item, decision, actor) for item in items]
     done = sum(not outcome["refusal"] for outcome in outcomes)
     return render(request, "review/batch.html", {"outcomes": outcomes, "done": done})
 
@@ -61,7 +68,7 @@ def _outcome(item: Item, decision: Decision, actor: Actor) -> dict[str, Any]:
             raise Refusal(409, "It holds hidden characters, so it can be approved only from its own card.")
         return {"row": cards.Row(decide(item.id, decision, actor=actor)), "refusal": None}
     except Refusal as refusal:
-        return {"row": cards.Row(item), "refusal": refusal.detail}
+        return {"row": cards.Row(item), "refusal": refusal.detail.removeprefix("decision: ")}
 
 
 def open_count(request: HttpRequest) -> dict[str, Any]:
@@ -86,9 +93,14 @@ def _matching(filters: dict[str, str]) -> QuerySet[Item]:
         items = Item.objects.exclude(state=Item.State.OPEN).order_by("-settled_at")
     else:
         items = Item.objects.filter(state=Item.State.OPEN).order_by("created_at")
+    items = items.alias(context_text=reduce(_without_key, CONTEXT_KEYS, Cast("context", TextField())))
     for word in filters.get("q", "").split()[:8]:
         items = items.filter(Q(*((f"{field}__icontains", word) for field in SEARCHED), _connector=Q.OR))
     return items
+
+
+def _without_key(json: Func, key: str) -> Func:
+    return Replace(json, Value(f'"{key}":'), Value(""), output_field=TextField())
 
 
 def _of_kind(items: QuerySet[Item], filters: dict[str, str]) -> QuerySet[Item]:

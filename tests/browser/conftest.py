@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.api import waits
+from tests.support.programs import need
 from tests.support.scenes import SCENES
 from tests.support.server import eventually
 
@@ -14,12 +15,6 @@ expect.set_options(timeout=20_000)
 
 def is_still(thread):
     return thread["state"] not in ("ready", "running") and "tool" not in waits(thread)
-
-
-def need(found, what):
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
-    return found
 
 
 @pytest.fixture

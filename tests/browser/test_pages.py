@@ -56,6 +56,8 @@ def test_a_threads_page_is_live_and_takes_words(server, fake, sign_in, file):
     expect(page.locator("#timeline")).to_contain_text("I heard you.")
     expect(page.locator("#words")).to_have_value("")
     expect(page.locator("#words")).to_be_focused()
+    server.person.request("DELETE", f"/api/threads/{item['thread']}")
+    expect(page.locator("main")).to_contain_text("may have been erased")
 
 
 def test_a_socket_gives_nothing_to_another_origin_a_stranger_or_one_who_has_signed_out(server, sign_in, file):

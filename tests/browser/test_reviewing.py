@@ -111,6 +111,9 @@ def test_the_inbox_is_cleared_by_keyboard(server, sign_in, file):
     keys(page, "x", "j")
     at(page, batch[1])
     keys(page, "x", "R")
+    expect(page.get_by_role("heading", name="Reject 2 items?")).to_be_visible()
+    page.wait_for_timeout(UNREAD_MS)
+    keys(page, "Enter")
     expect(page.get_by_role("heading", name="2 of 2 decided")).to_be_visible()
     keys(page, "Enter")
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
@@ -137,3 +140,31 @@ def test_an_expired_sign_in_decides_nothing_and_keeps_the_draft(server, sign_in,
     page.goto(server.run("user", "add", "alice").stdout.split()[-1])
     keys(page, "Enter")
     expect(page.locator("#id_text")).to_have_value("A reason worth keeping.")
+
+
+def test_no_slip_of_the_keys_approves_what_was_not_meant(server, sign_in, file):
+    page, first, second = sign_in(), file("refund"), file("refund")
+    at(page, first)
+    expect(page.locator(".row")).to_have_count(2)
+    held = []
+    page.route(re.compile(second["id"]), lambda route: held.append(route), times=1)
+    keys(page, "j", "a")  # while the next card is on its way
+    eventually(lambda: page.wait_for_timeout(10) or held)[0].continue_()
+    at(page, second)
+
+    edit = json.dumps(REFUND | {"cents": 1})
+    keys(page, "e", "Control+a", [edit], "Escape", "x", "A")
+    expect(page.locator("#toasts")).to_contain_text("a batch sends no edits")
+    keys(page, "x", "w", ["Words."], "Control+Enter")
+    expect(page.locator("#toasts")).to_contain_text("Nothing is decided")
+    expect(page.locator("#id_arguments")).to_have_value(edit)
+    page.locator("#id_text").fill("No")
+    keys(page, "Control+Enter")
+    expect(page.locator("#toasts")).to_contain_text("Choose what")
+    at(page, second)
+    keys(page, "Escape", "r", "Escape")
+    page.reload()
+    page.locator("#id_text").click()
+    keys(page, "Control+Enter")
+    at(page, first)
+    assert (decision(server, first), decision(server, second)["decision"]) == (None, "reject")

@@ -45,6 +45,7 @@ def test_an_edit_is_checked_and_versions_say_who_made_them(alice, person, file):
             True,
             True,
         )
+    assert 'name="version" value="2"' in response.text  # so that saving again works
     assert "which version" in alice.post(address, {"document": edit}).text
     page = alice.post(address, {"document": edit, "version": 2}, follow=True).text
     assert all(text in page for text in ("Stored by agent", "approved by person", "Edited by alice"))

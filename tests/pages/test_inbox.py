@@ -60,13 +60,13 @@ def test_the_list_is_oldest_first_and_filters_by_kind_words_and_tab(alice, file)
     assert rows(alice.get("/review/")) == [refund, question, other]
     assert rows(alice.get("/review/?kind=question")) == [question]
     assert rows(alice.get("/review/?q=a-17 Zoë")) == [other]
-    assert "Nothing matches" in alice.get("/review/?q=%25").text
+    assert [rows(alice.get(f"/review/?q={word}")) for word in ("%25", "spent", "title")] == [[], [], []]
     assert decide(alice, {"id": refund}).url == f"/review/{question}"
     assert (rows(alice.get("/review/")), rows(alice.get("/review/?tab=decided"))) == ([question, other], [refund])
 
 
 @pytest.mark.parametrize(
-    ("typed", "cause"), [('{"order": ', "not usable JSON"), ('{"order": "A", "cents": "x"}', "cents")]
+    ("typed", "cause"), [(" ", "empty"), ('{"order": ', "not usable JSON"), ('{"order": "A", "cents": "x"}', "cents")]
 )
 def test_an_invalid_edit_shows_its_cause_beside_the_field_and_keeps_what_was_typed(alice, person, file, typed, cause):
     item = file("refund")
@@ -100,7 +100,10 @@ def test_a_batch_reports_every_outcome(alice, person, file):
     taken = file("refund")
     items = [taken, file("refund"), file("question"), file(call("refund", REFUND | {"order": "A\u202e"}))]
     person.decide(taken, "reject")
-    page = alice.post("/review/batch", {"decision": "approve", "items": [item["id"] for item in items]}).text
+    form = {"decision": "approve", "items": [item["id"] for item in items]}
+    assert ("Approve 4 items?" in (asked := alice.post("/review/batch", form).text), asked.count(">250<")) == (True, 3)
+    assert person.items("approved") == []
+    page = alice.post("/review/batch", form | {"confirmed": "on"}).text
     told = ["1 of 4 decided", "already rejected by person", "takes answer or reject", "hidden characters"]
     assert [text for text in told if text not in page] == []
     assert [item["id"] for item in person.items("approved")] == [items[1]["id"]]

@@ -47,7 +47,7 @@ def test_the_signature_is_the_schema_and_the_docstring_the_description():
 
 
 def test_a_tool_gets_typed_values_and_may_return_any():
-    result = calls.run(ship.flowrs_tool, {"to": {"city": "Oslo"}, "on": "2026-01-01", "_n": 2}, CALL)
+    result = calls.run(ship.flowrs_tool, {"to": {"city": "Oslo"}, "on": "2026-01-01", "_n": 2}, CALL).text
     assert result == '{"city":"Oslo","weekday":3,"by":"sea","call":"abc","n":2}'
 
 
@@ -170,9 +170,9 @@ def test_exits_deadlines_and_huge_results_are_results():
     def flood():
         return "é" * 2**20
 
-    assert calls.run(leave.flowrs_tool, {}, CALL) == "Error: SystemExit: 3"
-    assert "possibly have happened" in calls.run(dawdle.flowrs_tool, {}, CALL)
-    assert "1048576 of 2097152 bytes are left out" in calls.run(flood.flowrs_tool, {}, CALL)
+    assert calls.run(leave.flowrs_tool, {}, CALL).text == "Error: SystemExit: 3"
+    assert "possibly have happened" in calls.run(dawdle.flowrs_tool, {}, CALL).text
+    assert "1048576 of 2097152 bytes are left out" in calls.run(flood.flowrs_tool, {}, CALL).text
 
 
 def test_a_gate_is_read_at_dispatch_and_not_frozen_with_the_thread(rig, agent, person, model):

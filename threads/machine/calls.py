@@ -42,7 +42,7 @@ def _fault(state: State, call: OpenCall, verdict: Verdict) -> str | None:
 
 def result(change: Change, input: Result) -> None:
     if call := change.state.call(Stage.SENT, key=input.key):
-        change.finish(call, "result", input.text, by="tool")
+        change.finish(call, "result", input.text, by="tool", display=input.display)
 
 
 def ruled(change: Change, input: Ruled) -> None:

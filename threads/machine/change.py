@@ -34,10 +34,12 @@ class Change:
         self.set(calls=tuple(other for other in calls if other.stage is not Stage.DONE))
         return moved
 
-    def finish(self, call: OpenCall, cause: str, text: str, by: str = "system") -> None:
+    def finish(self, call: OpenCall, cause: str, text: str, by: str = "system", display: Any = None) -> None:
         """Give a call its one result."""
         self.move(call, cause)
         body: dict[str, Any] = {"call": call.id, "tool": call.tool, "text": text}
+        if display:
+            body["display"] = display
         if call.late:
             body |= {"late": True, "arguments": json.loads(call.arguments)}
         if approval := call.approval:

@@ -54,6 +54,7 @@ class Probed:
 class Result:
     key: str
     text: str
+    display: Any = None  # for a person, and never for the model
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """The demo's stand-in for a model. It knows one job, smoothing a graph's output, and works from its tools' results."""
 
 import json
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -12,6 +13,7 @@ from threads.machine.transcript import Prompt, Reply, Usage
 LABEL = "(Simulated model)"
 NEEDS = {"graph_read", "graph_run", "graph_propose"}
 
+LAB = {"graph_prove", "firmware_build", "twin_run"}
 Move = tuple[str, str | None, dict[str, Any]]  # words, and the tool to call with its arguments
 
 
@@ -43,15 +45,17 @@ def _say(words: str) -> Move:
 
 
 def _next_move(prompt: dict[str, Any]) -> Move:
-    messages = prompt["messages"]
-    if not {tool["name"] for tool in prompt["tools"]} >= NEEDS:
+    messages, offered = prompt["messages"], {tool["name"] for tool in prompt["tools"]}
+    if not offered >= NEEDS:
         heard = excerpt(messages[-1]["text"], 300)
         return _say(f"I only know how to smooth a graph, and this thread has none. I read: {heard}")
-    results = _results_of_this_round(messages)
+    results = _results_of_this_round(messages, length := 7 if offered >= LAB else 4)
     if results and results[-1] == STILL_RUNNING:
         return _say("I am still waiting for my last call.")
     if results and "Error: " in results[-1][:80]:
         return _say(f"I have left the graph as it is. {excerpt(results[-1], 400)}")
+    if len(results) == length:
+        return _say(results[-1])
     if not results:
         return "I will read the graph first.", "graph_read", {}
     if not (plan := _plan(json.loads(results[0])["document"])):
@@ -61,14 +65,29 @@ def _next_move(prompt: dict[str, Any]) -> Move:
         return "Now a run, to see the output as it is.", "graph_run", {"seconds": seconds}
     if len(results) == 2:
         return f"I will try this in a run: {change}.", "graph_run", {"seconds": seconds, "patch": patch}
+    before, after = json.loads(results[1]), json.loads(results[2])
+    if "sinks" not in before:
+        return _say("This graph holds neural data, so I cannot see its output.")
+    if offered >= LAB and len(results) < 6:
+        return _gather_evidence(results, patch, seconds, after)
+    reason = f"{change[0].upper()}{change[1:]}. {_compared(before, after)}"
+    return "That is worth proposing.", "graph_propose", {"patch": patch, "reason": reason}
+
+
+def _gather_evidence(results: list[str], patch: dict[str, Any], seconds: float, run: dict[str, Any]) -> Move:
     if len(results) == 3:
-        reason = f"{change[0].upper()}{change[1:]}. {_compared(json.loads(results[1]), json.loads(results[2]))}"
-        return "That is worth proposing.", "graph_propose", {"patch": patch, "reason": reason}
-    return _say(results[-1])
+        sink, seen = next(iter(run["sinks"].items()))
+        bound = math.ceil(1.5 * max(-(seen["min"] or 0), seen["max"] or 0, 0.1))
+        claim = {"node": sink, "low": -bound, "high": bound, "patch": patch}
+        return f"I will try to prove that {sink} stays from {-bound} to {bound}.", "graph_prove", claim
+    if len(results) == 4:
+        return f"The verdict is: {json.loads(results[3])['verdict']}. Now a build.", "firmware_build", {"patch": patch}
+    firmware = json.loads(results[4])["firmware"]
+    return "I will watch that firmware on a twin.", "twin_run", {"firmware": firmware, "seconds": min(seconds, 60)}
 
 
-def _results_of_this_round(messages: list[dict[str, Any]]) -> list[str]:
-    """A round is a read, two runs and a proposal. Words after a finished one start the next."""
+def _results_of_this_round(messages: list[dict[str, Any]], length: int) -> list[str]:
+    """A round runs from a read to a proposal. Words after a finished one start the next."""
     results: list[str] = []
     for message in messages:
         if "call_id" in message and results[-1:] == [STILL_RUNNING]:
@@ -76,7 +95,7 @@ def _results_of_this_round(messages: list[dict[str, Any]]) -> list[str]:
                 results[-1] = message["text"].partition("\n")[2]
         elif "call_id" in message and not message["text"].startswith("An event"):
             results.append(message["text"])
-        elif message.keys() == {"text"} and (len(results) == 4 or "Error: " in "".join(results[-1:])[:80]):
+        elif message.keys() == {"text"} and (len(results) == length or "Error: " in "".join(results[-1:])[:80]):
             results = results if results[-1] == STILL_RUNNING else []
     return results if not results or results[0].startswith(('{"id"', "Error: ", STILL_RUNNING)) else []
 

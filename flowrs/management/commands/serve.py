@@ -3,11 +3,11 @@ import socket
 from typing import Any
 
 from django.conf import settings
-from django.contrib.auth import get_user_model
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
 
-from flowrs.config import config, unknown_names
+from flowrs import advice
+from flowrs.config import config
 from flowrs.migrating import migrate
 from flowrs.supervisor import Supervisor
 
@@ -27,7 +27,7 @@ class Command(BaseCommand):
         if config().journal:
             migrate()
         self.prepare()
-        self.advice = _advice()
+        self.advice = advice.lines()
         connection.close()
         from flowrs.web import server  # installs Twisted's reactor, which no other command wants
 
@@ -49,19 +49,6 @@ class Command(BaseCommand):
     def say(self, text: str) -> None:
         self.stdout.write(text)
         self.stdout.flush()
-
-
-def _advice() -> list[str]:
-    given, advice = config(), [f"{name} is no setting of flowRS, and is ignored." for name in unknown_names()]
-    if not given.journal:
-        return [*advice, "FLOWRS_JOURNAL is not set, so every route refuses. Run: flowrs init"]
-    if not given.agent_token:
-        advice.append("FLOWRS_AGENT_TOKEN is not set, so the API refuses every request.")
-    if not (given.threads_endpoint or given.anthropic_api_key or given.simulated):
-        advice.append("Threads will wait for a model. Set FLOWRS_THREADS_ENDPOINT or ANTHROPIC_API_KEY.")
-    if not get_user_model().objects.exists():
-        advice.append("Nobody can sign in yet. Run: flowrs user add NAME")
-    return advice
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -1,10 +1,28 @@
 // What is typed in a form with data-draft lasts as long as the tab, until that form succeeds or its user signs out.
-const name = (field) => `draft ${field.form.dataset.draft} ${field.name}`;
-const fieldsOf = (root) => [...root.querySelectorAll("textarea")].filter((field) => field.form?.dataset.draft);
+const KEPT = "textarea, input[type=number], [data-kept]";
+const key = (form, name) => `draft ${form.dataset.draft} ${name}`;
+const fieldsOf = (form) => [...form.querySelectorAll(KEPT)];
+
+export const draftOf = (id, name) => sessionStorage.getItem(`draft ${id} ${name}`);
+
+function save(form) {
+  for (const field of fieldsOf(form)) {
+    const untouched = !field.matches("[type=hidden]") && field.value === field.dataset.asked;
+    if (untouched) sessionStorage.removeItem(key(form, field.name));
+    else sessionStorage.setItem(key(form, field.name), field.value);
+  }
+}
+
+// The button that Ctrl+Enter presses. It is kept with the words, or a reason to reject could become a note to approve.
+export function intend(form, button) {
+  form.querySelector(".intended")?.classList.remove("intended");
+  button?.classList.add("intended");
+  sessionStorage.setItem(key(form, "intent"), button?.matches("[data-default]") ? "" : (button?.dataset.key ?? ""));
+}
 
 export function watchDrafts() {
   document.addEventListener("input", ({ target }) => {
-    if (target.matches("[data-draft] textarea")) sessionStorage.setItem(name(target), target.value);
+    if (target.matches(KEPT) && target.form?.dataset.draft) save(target.form);
   });
   document.addEventListener("submit", ({ target }) => {
     if (target.matches("[data-forgets]")) sessionStorage.clear();
@@ -12,14 +30,20 @@ export function watchDrafts() {
 }
 
 export function restoreDrafts() {
-  for (const field of fieldsOf(document)) {
-    field.value = sessionStorage.getItem(name(field)) ?? field.value;
-    // An edit that would be sent must be in sight.
-    const changed = field.value !== (field.dataset.asked ?? field.defaultValue);
-    if (changed) field.closest("details")?.setAttribute("open", "");
+  for (const form of document.querySelectorAll("[data-draft]")) {
+    if (form.querySelector(".errors")) save(form); // the server has given it back
+    for (const field of fieldsOf(form)) {
+      field.value = sessionStorage.getItem(key(form, field.name)) ?? field.value;
+      // An edit that would be sent must be in sight.
+      if (field.value !== (field.dataset.asked ?? field.defaultValue)) field.closest("details")?.setAttribute("open", "");
+    }
+    const intent = sessionStorage.getItem(key(form, "intent"));
+    if (intent) form.querySelector(`button[data-key="${CSS.escape(intent)}"]`)?.classList.add("intended");
   }
 }
 
-export function forgetDrafts(form) {
-  for (const field of fieldsOf(form)) sessionStorage.removeItem(name(field));
+// A button with data-sends sends only that field, so the others are still drafts.
+export function forgetDrafts(form, submitter) {
+  const names = submitter?.dataset.sends ? [submitter.dataset.sends] : fieldsOf(form).map((field) => field.name);
+  for (const name of [...names, "intent"]) sessionStorage.removeItem(key(form, name));
 }

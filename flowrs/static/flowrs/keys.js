@@ -1,19 +1,15 @@
 // An element with data-key answers to that key. With data-focuses it first sends its user to that field, and
 // Ctrl+Enter there then presses it.
-import { isBusy } from "./navigation.js";
+import { intend } from "./drafts.js";
+import { isBusy, toast } from "./navigation.js";
 
 let prefix = "";
-
-function intend(button) {
-  document.querySelector(".intended")?.classList.remove("intended");
-  button?.classList.add("intended");
-}
 
 function press(element) {
   const field = element.matches("textarea, [type=search]") ? element : document.getElementById(element.dataset.focuses);
   if (!field) return element.click();
   field.closest("details")?.setAttribute("open", "");
-  intend(element.matches("button") ? element : field.form?.querySelector("[data-default]"));
+  if (field.form) intend(field.form, element.matches("button") ? element : field.form.querySelector("[data-default]"));
   field.focus();
 }
 
@@ -26,12 +22,15 @@ function step(towards) {
 function whileTyping(event) {
   const { target, key } = event;
   if (key === "Escape") {
-    intend(null);
+    if (target.form?.querySelector(".intended[data-default]")) intend(target.form, null);
     (document.getElementById("card-body") ?? document.querySelector("main")).focus({ preventScroll: true });
   } else if (key === "Enter" && (event.ctrlKey || event.metaKey)) {
     event.preventDefault();
-    const button = target.form?.querySelector(".intended") ?? target.form?.querySelector("[data-default]");
-    if (!event.repeat) button?.click();
+    const intended = target.form?.querySelector(".intended");
+    const button = intended ?? target.form?.querySelector("[data-default]");
+    const unsaid = !intended && target.id === "id_text" && button?.value === "approve";
+    if (unsaid) toast("Choose what these words go with: approve, reject, or only write.");
+    else if (!event.repeat) button?.click();
   } else if (key === "Enter" && target.matches("[data-no-enter]")) {
     event.preventDefault();
   }

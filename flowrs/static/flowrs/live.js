@@ -46,9 +46,11 @@ async function fetchAndRenew() {
   // The inbox's own address shows whichever item is first, so ask for the one in view.
   const response = await fetch(document.querySelector("#card")?.dataset.address ?? location.href, { redirect: "error" });
   const page = parse(await response.text());
-  if (!response.ok || began !== generation) return;
+  if (began !== generation) return;
+  if (response.status === 404) return show(page); // it has been deleted
+  if (!response.ok) return;
   const typing = document.activeElement.matches("input");
-  if (document.getElementById("nothing") && page.getElementById("card") && !typing) return show(page, { unasked: true });
+  if (document.getElementById("nothing") && page.getElementById("card") && !typing) return show(page);
   document.title = page.title;
   for (const region of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(region.id);
@@ -61,7 +63,7 @@ async function fetchAndRenew() {
 
 async function refresh() {
   wanted = true;
-  if (refreshing || document.querySelector("[data-still]")) return;
+  if (refreshing || document.querySelector("[data-still], #refusal")) return;
   refreshing = true;
   while (wanted) {
     wanted = false;

@@ -1,24 +1,26 @@
 // Links and forms marked data-swap fetch their page and put it in place of this one.
-import { forgetDrafts } from "./drafts.js";
+import { draftOf, forgetDrafts } from "./drafts.js";
 
 const SETTLE_MS = 350;
 let latest = 0;
 let sending = false;
-let decidedAt = -Infinity;
+let loading = 0;
+let shownAt = -Infinity;
+let here = location.pathname + location.search;
 
 export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
-// A card that has only just replaced another has not been read, so a second press or click must not decide it.
-export const isBusy = () => sending || performance.now() - decidedAt < SETTLE_MS;
+// A card that is being left, or has only just appeared, is not the one that a press or click was meant for.
+export const isBusy = () => sending || loading > 0 || performance.now() - shownAt < SETTLE_MS;
 
-function toast(...content) {
+export function toast(...content) {
   const note = Object.assign(document.createElement("p"), { className: "toast error" });
   note.append(...content);
   note.addEventListener("click", () => note.remove());
   document.getElementById("toasts").replaceChildren(note);
 }
 
-export function show(page, { unasked = false } = {}) {
+export function show(page) {
   const ticked = [...document.querySelectorAll("main :checked[id]")].map((box) => box.id);
   const scrolled = [...document.querySelectorAll("[data-keeps-scroll]")].map((pane) => [pane.id, pane.scrollTop]);
   const focused = document.activeElement.id;
@@ -31,27 +33,31 @@ export function show(page, { unasked = false } = {}) {
   const stays = document.querySelector("[data-stays]")?.contains(document.getElementById(focused));
   const next = stays ? `#${focused}` : "main [autofocus], #card-body";
   (document.querySelector(next) ?? document.querySelector("main")).focus({ preventScroll: true });
-  if (unasked) decidedAt = performance.now();
+  if (document.querySelector("#card, [data-decides]")) shownAt = performance.now();
+  here = location.pathname + location.search;
   document.dispatchEvent(new Event("arrived"));
 }
 
-export async function visit(url, { form, body, remember = true } = {}) {
+export async function visit(url, { form, submitter, body, remember = true } = {}) {
   const ticket = ++latest;
   let response, page;
+  loading += 1;
   try {
     response = await fetch(url, body && { method: "POST", body });
     page = parse(await response.text());
   } catch {
     return toast("The server did not answer. What you typed is kept.");
+  } finally {
+    loading -= 1;
   }
-  if (form && response.ok) forgetDrafts(form);
+  if (form && response.ok && !page.querySelector("[data-decides]")) forgetDrafts(form, submitter);
   if (ticket !== latest) return;
   const refusal = page.getElementById("refusal");
   if (refusal) return toast(...refusal.childNodes);
   if (!page.querySelector("main")) return toast(`The server refused that: ${response.status} ${response.statusText}.`);
   const address = body && !response.redirected ? page.querySelector("[data-address]")?.dataset.address : response.url;
   if (remember && address && new URL(address, location).href !== location.href) history.pushState(null, "", address);
-  show(page, { unasked: Boolean(form?.matches("#card")) });
+  show(page);
 }
 
 async function submit(event) {
@@ -60,11 +66,15 @@ async function submit(event) {
   event.preventDefault();
   if (isBusy()) return;
   const body = new FormData(form, submitter);
+  if (body.get("decision") === "approve" && body.getAll("items").some((id) => draftOf(id, "arguments") !== null)) {
+    return toast("You have edited one of these. Approve it from its own card, since a batch sends no edits.");
+  }
   // The cookie is the newer, if its user has signed in again in another tab.
   body.set("csrfmiddlewaretoken", document.cookie.match(/\bcsrftoken=(\w+)/)?.[1] ?? body.get("csrfmiddlewaretoken"));
   sending = true;
   try {
-    await visit(submitter?.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href, { form, body });
+    const action = submitter?.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href;
+    await visit(action, { form, submitter, body });
   } finally {
     sending = false;
   }
@@ -78,5 +88,7 @@ export function watchNavigation() {
     event.preventDefault();
     visit(link.href);
   });
-  addEventListener("popstate", () => location.hash || visit(location.href, { remember: false }));
+  addEventListener("popstate", () => {
+    if (location.pathname + location.search !== here) visit(location.href, { remember: false });
+  });
 }

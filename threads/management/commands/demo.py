@@ -14,7 +14,7 @@ from threads import actions
 TITLE = "Smooth the noisy sensor"
 REQUEST = (
     "The output of this graph is too noisy. Run it, find a change that smooths it and keeps the 5 Hz wave, "
-    "and propose that change."
+    "prove that the output stays in range, build it, try the firmware on a twin, and propose that change."
 )
 GRAPH = {
     "name": "noisy sensor",
@@ -46,8 +46,8 @@ class Command(serve.Command):
 
     def _invite(self) -> None:
         if config().simulated:
-            self.say("No model is configured, so the demo uses a simulated one.")
-            deadline = time.monotonic() + 30
+            self.say("No model is configured, so the demo uses a simulated one. It is at work on the example.")
+            deadline = time.monotonic() + 60
             while not Item.objects.filter(state="open", kind="approval").exists() and time.monotonic() < deadline:
                 time.sleep(0.1)
         self.say(f"Open the inbox (this link works once): {accounts.new_link(self.user, actor=SYSTEM)}")

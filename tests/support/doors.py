@@ -1,3 +1,5 @@
+"""Fixtures for calling tools over RAP."""
+
 import json
 
 import pytest

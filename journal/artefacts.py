@@ -1,0 +1,36 @@
+"""Files that belong to a task, such as a build's ELF or a result's image. Only a person downloads one."""
+
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
+
+from flowrs import ids
+from flowrs.actors import Actor
+from flowrs.refusals import not_found
+from flowrs.web.pages import page
+from journal import store
+from journal.models import Artefact, Task
+
+IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # none of which can hold a script
+
+
+@transaction.atomic
+def keep(task: str, name: str, media_type: str, data: bytes) -> str:
+    """Its id. A task that has ended may have been erased already, so nothing is kept for it."""
+    id = ids.new("ar")
+    store.lock_trees(task)
+    if Task.objects.live().filter(id=task).exists():
+        Artefact.objects.create(id=id, task_id=task, name=name, media_type=media_type, data=data)
+    return id
+
+
+def erase(task: str) -> None:
+    Artefact.objects.filter(task=task).delete()
+
+
+@page("GET")
+def download(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    if not (artefact := Artefact.objects.filter(id=id, task__in=Task.objects.readable()).first()):
+        raise not_found("file")
+    disposition = content_disposition_header(artefact.media_type not in IMAGES, artefact.name)
+    return HttpResponse(bytes(artefact.data), artefact.media_type, headers={"Content-Disposition": disposition})

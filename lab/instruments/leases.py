@@ -1,0 +1,63 @@
+"""Who holds the bench. While a lease is live, only the workspaces that carry it may propose a change."""
+
+from typing import Annotated
+
+from django.db import transaction
+from pydantic import Field
+
+from audit import log as audit
+from flowrs import clock
+from flowrs.actors import Actor, sees
+from flowrs.text import digest, to_json
+from lab import workspaces
+from lab.instruments import circuit
+from lab.models import Bench, Workspace
+from toolbox.call import Call, ToolError
+from toolbox.definition import Tool
+
+
+def bench(*, locked: bool = False) -> Bench:
+    at_rest = {"settings": [circuit.AT_REST] * len(circuit.LOADS_OHM)}
+    return (Bench.objects.select_for_update() if locked else Bench.objects).get_or_create(pk=1, defaults=at_rest)[0]
+
+
+def require_free_or_held(found: Bench, lease: str) -> None:
+    if found.live_lease not in ("", lease):
+        assert found.leased_until
+        raise ToolError(f"another holder has the bench's lease, until {clock.iso(found.leased_until)} at the latest.")
+
+
+@transaction.atomic
+def session_acquire(
+    call: Call, workspace: str | None = None, duration_s: Annotated[float, Field(gt=0, le=30 * 86_400)] = 86_400
+) -> str:
+    """Take the bench's lease, or renew the one that the workspace holds, so that nobody else can change an
+    instrument. Keep the handle: workspace_open with it comes back as the same holder."""
+    held = workspaces.used(workspace, call.owner).lease if workspace is not None else ""
+    found = bench(locked=True)
+    lease = held if held and held == found.live_lease else f"ls-{digest(call.id)[:20]}"  # a resend takes no second
+    require_free_or_held(found, lease)
+    found.lease, found.holder, found.leased_until = lease, call.owner, clock.after(duration_s)
+    found.save()
+    Workspace.objects.filter(id=workspace or "").update(lease=lease)
+    audit.record("lease.acquired", call.task, actor=Actor("agent", call.owner), until=clock.iso(found.leased_until))
+    return to_json({"lease": lease, "until": clock.iso(found.leased_until)})
+
+
+@transaction.atomic
+def session_release(call: Call, lease: str | None = None, workspace: str | None = None) -> str:
+    """Give up a lease: that one, or else the workspace's."""
+    if lease is None:
+        lease = workspaces.used(workspace, call.owner).lease
+    found = bench(locked=True)
+    if released := bool(lease) and found.live_lease == lease and sees(call.owner, found.holder):
+        found.lease, found.holder, found.leased_until = "", "", None
+        found.save()
+        audit.record("lease.released", call.task, actor=Actor("agent", call.owner))
+    return to_json({"released": released})
+
+
+TOOLS = [
+    Tool.of(function, profile="full", for_threads=False, repeatable=True, harmless=True)
+    for function in (session_acquire, session_release)
+]

@@ -1,0 +1,182 @@
+"""Connecting, reading and changing an instrument, and watching a reading's limits."""
+
+from typing import Annotated, Any, Literal
+
+from django.db import transaction
+from pydantic import Field
+
+from audit import log as audit
+from flowrs.actors import Actor
+from flowrs.refusals import Refusal
+from flowrs.text import to_json
+from lab import workspaces
+from lab.instruments import circuit, leases
+from lab.models import Workspace
+from toolbox.call import Call, ToolError
+from toolbox.definition import Proposal, Tool
+from toolbox.profiles import Profile
+from toolbox.signature import Signature
+from toolbox.sources import News
+
+Model = Literal["psu", "dmm"]
+Measurement = Literal["voltage", "current", "current_limit", "output"]
+Channel = Annotated[int, Field(ge=0, lt=len(circuit.LOADS_OHM))]
+
+
+@transaction.atomic
+def instrument_connect(call: Call, workspace: str, model: Model, mock: bool = False) -> str:
+    """Connect a workspace to `psu`, a two-channel supply, or `dmm`, a meter across it. Only `mock: true` connects."""
+    if not mock:
+        raise ToolError("mock: This server reaches no real hardware. Pass mock: true for its simulated bench.")
+    found = workspaces.used(workspace, call.owner)
+    Workspace.objects.filter(id=found.id).update(instruments=sorted({*found.instruments, model}))
+    offers = {"channels": len(circuit.LOADS_OHM), "measurements": circuit.MEASUREMENTS[model]}
+    return to_json({"connected": model, "mock": True, **offers})
+
+
+def _connected(workspace: str, owner: str, model: str, measurement: str) -> Workspace:
+    if model not in (found := workspaces.used(workspace, owner)).instruments:
+        raise ToolError(f"model: This workspace is not connected to the {model}. Call instrument_connect first.")
+    if measurement not in circuit.MEASUREMENTS[model]:
+        raise ToolError(f"measurement: The {model} has {', '.join(circuit.MEASUREMENTS[model])}.")
+    return found
+
+
+def _read(task: str, owner: str, workspace: str, model: str, measurement: str, channel: int) -> dict[str, Any]:
+    """In a transaction, after which the audit file must be synced before the reading leaves."""
+    _connected(workspace, owner, model, measurement)
+    settings, what = leases.bench().settings[channel], {"model": model, "measurement": measurement, "channel": channel}
+    entry = audit.record("instrument.read", task, actor=Actor("agent", owner), **what)
+    value = circuit.reading(settings, model, measurement, channel, seed=entry.seq)
+    return what | {"value": value, "unit": circuit.UNITS[measurement]}
+
+
+def instrument_read(call: Call, workspace: str, model: Model, measurement: Measurement, channel: Channel = 0) -> str:
+    """Read the supply's settings, or the meter's `voltage` or `current`. Every read is an audit entry."""
+    with transaction.atomic():
+        reading = _read(call.task, call.owner, workspace, model, measurement, channel)
+    try:
+        audit.sync()
+    except Refusal as refusal:
+        raise ToolError(refusal.detail) from None
+    return to_json(reading)
+
+
+def instrument_set(
+    workspace: str,
+    model: Model,
+    setting: Literal["voltage", "current_limit", "output"],
+    value: bool | float,
+    channel: Channel = 0,
+    reason: str = "",
+) -> str:
+    """Propose a change to the supply, and wait for a person's decision. Nothing else changes an instrument."""
+    raise ToolError("a change is made by a person's decision, and is never run.")
+
+
+class Change(Proposal):
+    def prepare(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
+        self.check_edit(arguments, arguments)
+        lease = _connected(arguments["workspace"], call.owner, "psu", arguments["setting"]).lease
+        leases.require_free_or_held(bench := leases.bench(), lease)
+        channel, setting, value = _change(arguments)
+        before = bench.settings[channel]
+        after = before | {setting: value}
+        states = {"before": _state(before, channel), "after": _state(after, channel)}
+        return {"workspace": arguments["workspace"], "lease": lease, "channel": channel, "setting": setting, **states}
+
+    def check_edit(self, shown: dict[str, Any], arguments: dict[str, Any]) -> None:
+        if arguments["model"] != "psu":
+            raise ToolError("model: Only the psu has settings.")
+        if arguments["workspace"] != shown["workspace"]:
+            raise ToolError("workspace: It cannot be changed.")
+        _change(arguments)
+
+    def are_stale(self, shown: list[dict[str, Any]]) -> list[bool]:
+        holder = leases.bench().live_lease
+        carrying = Workspace.objects.filter(lease=holder).values_list("id", flat=True) if holder else ()
+        return [holder not in ("", each["lease"]) and each["workspace"] not in carrying for each in shown]
+
+    def heading(self, shown: dict[str, Any]) -> str:
+        return f"Set the supply's {shown['setting'].replace('_', ' ')}, channel {shown['channel']}"
+
+    def evidence(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        now = _state(leases.bench().settings[shown["channel"]], shown["channel"])
+        rows = [(name, shown["before"][name], shown["after"][name]) for name in now]
+        return {"template": "lab/setting.html", "rows": rows, "now": now if now != shown["before"] else None}
+
+    def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
+        bench = leases.bench(locked=True)
+        if self.are_stale([shown])[0]:
+            raise ToolError("Another holder took the bench's lease while the proposal waited.")
+        channel, setting, value = _change(arguments)
+        bench.settings[channel] = bench.settings[channel] | {setting: value}
+        bench.save()
+        audit.record("instrument.set", item, actor=actor, model="psu", setting=setting, channel=channel)
+        return to_json({"applied": True, "model": "psu", "setting": setting, "channel": channel, "value": value})
+
+
+def _change(arguments: dict[str, Any]) -> tuple[int, str, float | bool]:
+    setting = arguments["setting"]
+    return arguments.get("channel", 0), setting, circuit.setting_of(setting, arguments["value"])
+
+
+def _state(settings: circuit.Channel, channel: int) -> dict[str, str]:
+    load = circuit.across_the_load(settings, channel)
+    return {
+        "Output": "on" if settings["output"] else "off",
+        "Voltage": f"{settings['voltage']:g} V",
+        "Current limit": f"{settings['current_limit']:g} A",
+        "Across the load": f"{load['voltage']:.4g} V, {load['current']:.4g} A",
+    }
+
+
+def _limits(
+    workspace: str,
+    model: Model,
+    measurement: Measurement,
+    channel: Channel = 0,
+    low: float | None = None,
+    high: float | None = None,
+    interval_s: Annotated[float, Field(ge=0.1, le=3600)] = 1,
+) -> None:
+    """Only its signature is used."""
+
+
+class WatchLimits:
+    name = "rap_watch_limits"
+    description = (
+        "Subscribe to a mock instrument's reading crossing `low` or `high`, outwards or back. It is read every "
+        "`interval_s`, and every read is an audit entry."
+    )
+    signature = Signature(_limits)
+    profile: Profile = "full"
+
+    def open(self, call: Call, arguments: dict[str, Any]) -> tuple[str, News]:
+        low, high = arguments["low"], arguments["high"]
+        if (low is None and high is None) or (low is not None and high is not None and low > high):
+            raise ToolError("give low, high or both, with low no higher than high.")
+        return "", self._look(arguments | {"task": call.task, "owner": call.owner, "side": "within"})
+
+    def hear(self, state: dict[str, Any], input: dict[str, Any]) -> News:
+        try:
+            return self._look(state)
+        except ToolError:
+            return News(state, [{"ended": "lost", "reason": "Its workspace has been closed."}], final=True)
+
+    def _look(self, state: dict[str, Any]) -> News:
+        reading = _read(*(state[name] for name in ("task", "owner", "workspace", "model", "measurement", "channel")))
+        low, high, value = state["low"], state["high"], reading["value"]
+        side = (
+            "below" if low is not None and value < low else "above" if high is not None and value > high else "within"
+        )
+        crossing = reading | {"side": side, "was": state["side"], "low": low, "high": high}
+        return News(state | {"side": side}, [] if side == state["side"] else [crossing], again_in_s=state["interval_s"])
+
+
+_BENCH: dict[str, Any] = {"profile": "full", "for_threads": False}
+TOOLS = [
+    Tool.of(instrument_connect, repeatable=True, harmless=True, **_BENCH),
+    Tool.of(instrument_read, repeatable=True, read_only=True, **_BENCH),
+    Tool.of(instrument_set, approval=True, proposal=Change(), **_BENCH),
+]

@@ -1,0 +1,96 @@
+"""`firmware_build` and `graph_prove`: the jobs that work on a graph."""
+
+from base64 import b64decode
+from typing import Annotated, Any, Literal
+
+from django.utils.text import slugify
+from pydantic import Field
+
+from journal import artefacts
+from lab import patching
+from lab.engines import Message
+from lab.graph.c_names import symbols
+from lab.graph.parameters import LARGEST
+from lab.graph.wording import listed, shown, suggestion
+from lab.jobs import kind
+from lab.jobs.trade import Outcome, Trade
+from lab.models import Job
+from lab.patching import Patch
+from toolbox.call import Call, ToolError
+from toolbox.definition import Tool
+
+Bound = Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None
+
+
+def firmware_build(call: Call, target: Literal["m4f", "m0plus"] = "m4f", patch: Patch | None = None) -> None:
+    """Build the graph, with a patch if given, into Cortex-M firmware. Answers with a `firmware` handle for twin_run,
+    the flash and RAM sizes, and each sink's symbol."""
+    patched = patching.runnable(call, patch)
+    if not (sinks := symbols(patched.document)):
+        raise ToolError("the graph has no sink, so its firmware would compute nothing. Add a scope in the patch.")
+    asked = {"target": target, "name": slugify(str(patched.graph)), "rate_hz": patched.document["rate_hz"]}
+    told = {"target": target, "symbols": sinks}
+    id = _start(call, "firmware_build", patched, {"target": target}, asked, told)
+    Job.objects.filter(pk=id).update(told={"firmware": id, **told, "samples": patched.samples})
+
+
+class Build(Trade):
+    engine = "firmware"
+
+    def timeout_s(self, request: Message) -> float:
+        return 300  # the first build for a target compiles its runtime
+
+    def conclude(self, job: Job, result: Message) -> Outcome:
+        files = {
+            "c": ("text/x-c; charset=utf-8", result["c"].encode()),
+            "ld": ("text/plain; charset=utf-8", result["linker_script"].encode()),
+            "elf": ("application/x-elf", b64decode(result["elf"])),
+        }
+        name = job.asked["name"][:60] or "firmware"
+        kept = {suffix: artefacts.keep(job.pk, f"{name}.{suffix}", *file) for suffix, file in files.items()}
+        sizes = {size: result[size] for size in ("flash_bytes", "ram_bytes")}
+        return Outcome({key: job.told[key] for key in ("firmware", "target", "symbols")} | sizes, sizes | kept)
+
+
+def graph_prove(
+    call: Call,
+    node: str,
+    low: Bound = None,
+    high: Bound = None,
+    patch: Patch | None = None,
+    timeout_s: Annotated[float, Field(ge=1, le=300)] = 30,
+) -> None:
+    """Prove that a node's output stays from `low` to `high` for all inputs and all time, with a patch if given. The
+    verdict is proved, refuted with a trace, or unknown."""
+    patched = patching.runnable(call, patch)
+    if node not in (nodes := patched.document["nodes"]):
+        raise ToolError(f"node: {shown(node)} is not a node.{suggestion(node, nodes)} The nodes are: {listed(nodes)}.")
+    if low is None and high is None:
+        raise ToolError("give low, high or both.")
+    if low is not None and high is not None and low > high:
+        raise ToolError("low is above high. Swap them.")
+    claim = {"node": node, "low": low, "high": high}
+    _start(call, "graph_prove", patched, claim | {"timeout_s": timeout_s}, claim, claim)
+
+
+class Proof(Trade):
+    engine = "prover"
+
+    def timeout_s(self, request: Message) -> float:
+        return float(request["timeout_s"]) + 30
+
+    def conclude(self, job: Job, result: Message) -> Outcome:
+        evidence = {key: value for key, value in result.items() if key != "trace"}
+        if trace := result.get("trace"):
+            evidence |= {"steps": trace["steps"], "value": trace["value"]}
+        return Outcome(job.asked | result, evidence)
+
+
+def _start(call: Call, tool: str, patched: patching.Patched, request: Message, asked: Any, told: Any) -> str:
+    request = request | {"document": patched.document, "recordings": patched.recordings}
+    return kind.start(call, tool, request, asked=asked, told=told | {"samples": patched.samples}, **patched.marks)
+
+
+_JOB: dict[str, Any] = {"needs_graph": True, "repeatable": True, "read_only": True, "is_errand": True}
+TOOLS = [Tool.of(firmware_build, **_JOB), Tool.of(graph_prove, **_JOB)]
+TRADES = {"firmware_build": Build(), "graph_prove": Proof()}

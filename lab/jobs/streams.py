@@ -1,0 +1,100 @@
+"""The Lab Streaming Layer: listing streams, recording one, and watching their counts. No sample leaves here."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from flowrs import ids
+from flowrs.config import config
+from lab.engines import Message
+from lab.graph.summary import summarize
+from lab.jobs import kind
+from lab.jobs.trade import WAITING, Outcome, Trade
+from lab.models import Job, Recording
+from toolbox.call import Call, ToolError
+from toolbox.definition import Tool
+from toolbox.profiles import Profile
+from toolbox.signature import Signature
+from toolbox.sources import News
+
+
+def _request(act: str, **more: Any) -> Message:
+    if not (peers := config().lsl_gateway):
+        raise ToolError("FLOWRS_LSL_GATEWAY is not set on this server, so it has no host to look for streams on.")
+    return {"act": act, "peers": list(peers), **more}
+
+
+def lsl_list(call: Call) -> None:
+    """List the LSL streams that are open: each one's name, type, channels and rate. Never a sample."""
+    kind.start(call, "lsl_list", _request("list"))
+
+
+class Listing(Trade):
+    engine, lane = "lsl", WAITING
+
+    def timeout_s(self, request: Message) -> float:
+        return 60 + float(request.get("seconds", 0))
+
+
+def lsl_record(
+    call: Call,
+    stream: Annotated[str, Field(max_length=256)],
+    seconds: Annotated[float, Field(gt=0, le=600)],
+    channel: Annotated[int, Field(ge=0, le=100_000)] = 0,
+) -> None:
+    """Record one channel of the LSL stream with that name or source id. The recording is neural data: you get its
+    handle, which a patch can propose as a node {"kind":"series","recording":handle}."""
+    asked = {"stream": stream, "seconds": seconds, "channel": channel}
+    kind.start(call, "lsl_record", _request("record", **asked), asked=asked, is_neural=True)
+
+
+class Recorder(Listing):
+    sends = 1  # a second try would record another stretch of time
+    faults_depend_on_values = False
+
+    def conclude(self, job: Job, result: Message) -> Outcome:
+        values, rate_hz = result["values"], result["rate_hz"]
+        recording = Recording.objects.create(id=ids.new("rec"), owner=job.task.owner, values=values)
+        told = {"recording": recording.id, "rate_hz": rate_hz, "samples": len(values)}
+        Job.objects.filter(pk=job.pk).update(told=told)
+        return Outcome(told | summarize(values, rate_hz or len(values) / job.asked["seconds"]))
+
+
+class Watcher(Listing):
+    streams, sends = True, math.inf
+
+    def timeout_s(self, request: Message) -> float:
+        return 31 * 86_400  # its subscription ends first
+
+
+def _arguments(interval_s: Annotated[float, Field(ge=0.5, le=3600)] = 2, workspace: str | None = None) -> None:
+    """Only its signature is used."""
+
+
+class WatchStreams:
+    name = "rap_watch_lsl"
+    description = (
+        "Subscribe to which LSL streams are open, whether each is flowing or being recorded, and how many samples "
+        "have gone by. An event comes when any of that has changed, at most every `interval_s`. Never a sample."
+    )
+    signature = Signature(_arguments)
+    profile: Profile = "neuro"
+
+    def open(self, call: Call, arguments: dict[str, Any]) -> tuple[str, News]:
+        return kind.start(call, self.name, _request("watch", interval_s=arguments["interval_s"])), News({})
+
+    def hear(self, state: dict[str, Any], input: dict[str, Any]) -> News:
+        if "chunk" not in input:
+            return News(state, [{"ended": input["ended"], "reason": input["text"]}], final=True)
+        recorded = {job.asked["stream"] for job in Job.objects.filter(tool="lsl_record", is_running=True)}
+        streams = [
+            each | {"recording": bool(recorded & {each["name"], each["source_id"]})}
+            for each in input["chunk"]["streams"]
+        ]
+        return News(now := {"streams": streams}, [] if now == state else [now])
+
+
+_LSL: dict[str, Any] = {"profile": "neuro", "for_threads": False, "is_errand": True, "beside_graph": True}
+TOOLS = [Tool.of(lsl_list, repeatable=True, read_only=True, **_LSL), Tool.of(lsl_record, harmless=True, **_LSL)]
+TRADES = {"lsl_list": Listing(), "lsl_record": Recorder(), WatchStreams.name: Watcher()}

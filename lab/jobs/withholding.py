@@ -1,0 +1,77 @@
+"""Keeping a result that depends on neural data from its caller, until a person releases it."""
+
+import secrets
+from typing import Any
+
+from django.db import transaction
+
+from audit import log as audit
+from flowrs import clock, ids
+from flowrs.actors import Actor
+from flowrs.text import digest, to_json
+from journal import actions, queue
+from journal.models import KEPT_AFTER_END, Task
+from lab.graph import neural
+from lab.models import Job
+from toolbox.call import Call, ToolError
+from toolbox.definition import Proposal, Tool
+
+
+def stand_in(content: Any, samples: int) -> dict[str, Any]:
+    return neural.stand_in(content, samples, secrets.token_bytes(32))
+
+
+def notice(job: Job) -> str:
+    return to_json(job.told | stand_in(job.result, job.told["samples"]) | {"task": job.pk, "note": neural.ADVICE})
+
+
+@transaction.atomic
+def withhold(call: Call, tool: str, result: str, told: dict[str, Any], **fields: Any) -> str:
+    """For a tool that is no job. Its result gets a task of its own, since the call's may be erased at once."""
+    if (caller := actions.locked(call.task)).state == Task.State.CLOSED:
+        raise ToolError("the call was cancelled.")
+    id, now = ids.new("jb"), clock.now()
+    ended: dict[str, Any] = {
+        "state": Task.State.CLOSED,
+        "run_at": None,
+        "ended_at": now,
+        "erase_at": now + KEPT_AFTER_END,
+    }
+    queue.start(id, "job", caller.owner, {}, mission=caller.mission, **ended)
+    job = Job(task_id=id, tool=tool, thread=call.thread or "", is_neural=True, told=told, result=result, **fields)
+    job.answer = notice(job)
+    job.save(force_insert=True)
+    return job.answer
+
+
+def neural_release(task: str) -> str:
+    """Ask a person to release one withheld result to you, and wait. `task` is the one that the result named."""
+    raise ToolError("a release is made by a person's decision, and is never run.")
+
+
+class Release(Proposal):
+    def prepare(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
+        mine = Job.objects.filter(task__owner=call.owner, thread=call.thread or "", task__erase_at__gt=clock.now())
+        if not (job := mine.filter(pk=arguments["task"], is_neural=True).first()):
+            raise ToolError("task: no result under that id was withheld from you in the last day.")
+        to = f"{call.owner}, in the thread {call.thread}" if call.thread else call.owner
+        return {"task": job.pk, "tool": job.tool, "asked": job.asked, "result": job.result, "to": to}
+
+    def check_edit(self, shown: dict[str, Any], arguments: dict[str, Any]) -> None:
+        if arguments["task"] != shown["task"]:
+            raise ToolError("task: A release is of the result that it shows, and of no other.")
+
+    def heading(self, shown: dict[str, Any]) -> str:
+        return f"Release neural data from {shown['tool']}"
+
+    def evidence(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        return {"template": "lab/release.html"}
+
+    def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
+        audit.record(
+            "neural.released", shown["task"], actor=actor, item=item, result_sha256=digest([item, shown["result"]])
+        )
+        return str(shown["result"])
+
+
+RELEASE = Tool.of(neural_release, profile="neuro", beside_graph=True, approval=True, proposal=Release())

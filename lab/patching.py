@@ -1,0 +1,65 @@
+"""The caller's graph as a patch would leave it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from flowrs.text import digest
+from lab import recordings
+from lab.graph import neural
+from lab.graph.check import problems
+from lab.graph.patch import merge
+from lab.models import Graph
+from toolbox.call import Call, ToolError
+
+Patch = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Patched:
+    graph: Graph
+    document: Any
+
+    @property
+    def is_neural(self) -> bool:
+        return bool(self.graph.neural or neural.marked(self.document))
+
+    @cached_property
+    def recordings(self) -> dict[str, list[float]]:
+        return recordings.values(self.document)
+
+    @property
+    def samples(self) -> int:
+        """How many it stores."""
+        series = (node.get("values", ()) for node in self.document["nodes"].values())
+        return sum(map(len, (*series, *self.recordings.values())))
+
+    @property
+    def marks(self) -> dict[str, Any]:
+        """What a job keeps, so that it can be shown beside a proposal of exactly this."""
+        return {"graph": self.graph.id, "document": digest(self.document), "is_neural": self.is_neural}
+
+
+def graph_of(call: Call) -> Graph:
+    if not (graph := Graph.objects.filter(id=call.graph or "").first()):
+        raise ToolError("there is no graph to work on.")
+    return graph
+
+
+def sound(call: Call, patch: Patch | None) -> Patched:
+    graph = graph_of(call)
+    document = merge(graph.document, patch or {})
+    refuse(problems(document, recordings.known(document, call.owner, graph)))
+    return Patched(graph, document)
+
+
+def runnable(call: Call, patch: Patch | None) -> Patched:
+    patched = sound(call, patch)
+    if neural.handles(patched.document) - neural.handles(patched.graph.document):
+        raise ToolError(f"patch: {recordings.NEEDS_APPROVAL}")
+    return patched
+
+
+def refuse(found: list[str]) -> None:
+    if found:
+        raise ToolError("the check failed.\n" + "\n".join(found))

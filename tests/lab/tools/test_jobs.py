@@ -1,0 +1,181 @@
+import base64
+import io
+import json
+import threading
+
+import psutil
+import pytest
+from PIL import Image
+
+from flowrs.config import config
+from journal.models import Artefact, Task
+from lab import subprocesses
+from lab.engines import Fault
+from lab.models import Job
+from tests.support.api import GRAPH, cutoff, results, waits
+from tests.support.fake_provider import call
+from tests.support.server import eventually
+
+PATCH = {"patch": cutoff(7)["patch"]}
+CLAIM = {"node": "out", "low": -2, "high": 2}
+
+
+def is_a_job(work):
+    return work.func.__name__ == "work"
+
+
+def test_the_card_shows_the_proofs_and_builds_of_exactly_its_patch(rig, read, runtime, workspace, person, alice):
+    proof = read("graph_prove", workspace | CLAIM | PATCH)
+    assert (proof["verdict"], proof["arithmetic"]) == ("proved", "float32")
+    assert read("graph_prove", workspace | CLAIM | PATCH | {"high": 0.25})["verdict"] == "refuted"
+    read("graph_prove", workspace | CLAIM | {"low": -77})  # of the graph as it is
+    build = read("firmware_build", workspace | PATCH | {"target": "m0plus"})
+    assert (build["symbols"], build["flash_bytes"] > 100, build["ram_bytes"] > 0) == ({"out": "out"}, True, True)
+    twin = read("twin_run", {"firmware": build["firmware"], "seconds": 0.2})["series"]["out"]
+    own = read("graph_run", workspace | PATCH | {"seconds": 0.2})["sinks"]["out"]
+    assert (twin["samples"], twin["max"]) == (200, pytest.approx(own["max"], abs=1e-4))
+    assert json.loads(read("task_read", {"task": build["task"]})["result"]) == build
+
+    runtime.invoke("graph_propose", workspace | cutoff(7))
+    rig.settle()
+    card, shown = alice.get("/review/").text, person.item()["shown"]
+    told = ["refuted in float32", "proved in float32", "Cortex-M0+", "200 ticks"]
+    assert (sorted(told, key=card.index), "-77" in card) == (told, False)
+    elf = f"/files/{Artefact.objects.get(name='smoothing.elf').id}"
+    assert (elf in card, alice.get(elf).content[:4], person.get(elf).status_code) == (True, b"\x7fELF", 302)
+    assert "SysTick_Handler" in alice.get(f"/files/{Artefact.objects.get(name='smoothing.c').id}").text
+    assert "flash_bytes" in alice.get(f"/jobs/{build['task']}").text
+
+    read("graph_prove", workspace | CLAIM | PATCH | {"low": -88})
+    assert "-88" in alice.get("/review/").text.partition("since it was proposed")[2]
+    rig.pass_time(days=1, minutes=1)
+    rig.chores()
+    card = alice.get("/review/").text
+    assert (person.item()["shown"], "Cortex-M0+" in card, "/files/" in card) == (shown, True, False)
+    assert (Artefact.objects.count(), Job.objects.count()) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "cause"),
+    [
+        ("graph_prove", CLAIM | {"node": "smoth"}, 'Did you mean "smooth"'),
+        ("graph_prove", CLAIM | {"low": 3}, "Swap"),
+        ("graph_prove", {"node": "out"}, "low, high or both"),
+        ("firmware_build", {"target": "z80"}, "m0plus"),
+        ("firmware_build", {"patch": {"nodes": {"out": None}}}, "no sink"),
+        ("twin_run", {}, "exactly one"),
+        ("twin_run", {"firmware": "jb-0"}, "No finished build"),
+        ("twin_run", {"elf_base64": "!"}, "not base64"),
+        ("twin_run", {"elf_base64": base64.b64encode(b"MZ").decode()}, "not an ELF"),
+        ("twin_run", {"elf_base64": base64.b64encode(b"\x7fELF\1\1\1").decode()}, "ELF"),
+        ("twin_run", {"demo": True, "seconds": 601}, "600"),
+        ("twin_run", {"demo": True, "rate_hz": 10_001}, "10000"),
+        ("twin_run", {"demo": True, "symbols": ["nothing"]}, "nothing"),
+        ("rap_watch_twin", {"demo": True, "seconds": 600, "chunk_points": 1}, "10,000 events"),
+        ("lsl_list", {}, "FLOWRS_LSL_GATEWAY"),
+        ("rap_watch_lsl", {}, "FLOWRS_LSL_GATEWAY"),
+    ],
+)
+def test_bad_input_gets_an_error_that_names_the_cause(ask, workspace, tool, arguments, cause):
+    text = ask(tool, workspace | arguments)
+    assert (text.startswith("Error: "), cause in text) == (True, True), text
+
+
+def test_a_thread_holds_nothing_while_its_job_runs_again_after_a_crash(rig, agent, model):
+    model.script(call("graph_prove", CLAIM | {"node": "none"}), call("graph_prove", CLAIM))
+    id = agent.start(graph=GRAPH)
+    rig.settle(holding=is_a_job)
+    assert (waits(agent.thread(id)), [task[:2] for task, _, _ in rig.flights]) == (["tool"], ["jb"])
+    rig.crash()
+    rig.settle()
+    refused, proved = results(agent.thread(id))
+    assert ("not a node" in refused, json.loads(proved)["verdict"], agent.thread(id)["children"]) == (
+        True,
+        "proved",
+        [],
+    )
+
+
+def test_a_thread_gets_the_lab_only_with_a_graph_and_never_an_instrument(agent, configure):
+    configure(FLOWRS_MCP_HTTP_PROFILE="full")
+    start = lambda tool, **more: agent.post("/api/threads", {"request": "x", "tools": [tool], **more}).status_code  # noqa: E731
+    assert (start("twin_run", graph=GRAPH), start("twin_run")) == (201, 400)
+    assert {start(tool, graph=GRAPH) for tool in ("instrument_read", "instrument_set", "session_acquire")} == {400}
+
+
+def test_only_so_many_run_at_once_and_a_cancelled_one_makes_way(rig, agent, runtime, workspace, configure):
+    configure(FLOWRS_LAB_JOBS=1)
+    first = runtime.invoke("graph_prove", workspace | CLAIM)
+    rig.run_slices()
+    second = runtime.invoke("graph_prove", workspace | CLAIM)
+    watch = runtime.invoke("rap_watch_task", {"call": second})
+    rig.settle(holding=is_a_job)
+    jobs = [task for task in agent.ok("GET", "/api/tasks")["results"] if task["kind"] == "job"]
+    assert ([job["phase"] for job in jobs], len(rig.flights)) == (["queued", "running"], 1)
+    runtime.cancel(first)
+    rig.settle()
+    assert ("cancelled" in runtime.text(first), "proved" in runtime.text(second)) == (True, True)
+    assert {"queued", "running", "closed"} <= {event["phase"] for event in runtime.events(watch)}
+    assert not Task.objects.live().filter(kind="job").exists()
+
+
+def test_a_job_is_resumed_with_its_thread(rig, agent, person, model, configure):
+    model.script(call("graph_prove", CLAIM))
+    id = agent.start(graph=GRAPH)
+    rig.settle(holding=is_a_job)
+    configure(FLOWRS_BUILD="second")
+    rig.crash()
+    person.ok("POST", f"/api/tasks/{id}/resume", {"migrate": True})
+    rig.settle()
+    assert "proved" in results(agent.thread(id))[0]
+
+
+def test_an_engine_is_stopped_when_unwanted_late_or_too_large(monkeypatch, configure):
+    request = {"demo": True, "symbols": None, "rate_hz": None, "tick_hz": None, "seconds": 600, "chunk_points": 100}
+    request |= {"paced": True, "cache": str(config().lab_cache)}
+    unwanted = threading.Event()
+    with pytest.raises(Fault, match="cancelled"):
+        [unwanted.set() for _ in subprocesses.messages("twin", request, 300, lambda: not unwanted.is_set())]
+    with pytest.raises(Fault, match="limit of 1 s"):
+        list(subprocesses.messages("twin", request, 1))
+    monkeypatch.setattr(subprocesses, "MEMORY_BYTES", 2**20)
+    with pytest.raises(Fault, match="1 MiB"):
+        list(subprocesses.messages("twin", request, 300))
+    eventually(lambda: not [each for each in psutil.Process().children() if "lab.engines" in each.cmdline()])
+
+
+def test_a_watched_twin_sends_chunks_and_then_how_it_ended(rig, runtime):
+    id = runtime.invoke("rap_watch_twin", {"demo": True, "seconds": 0.5, "chunk_points": 100})
+    rig.settle()
+    *chunks, last = runtime.events(id)
+    assert ([chunk["seq"] for chunk in chunks], last["ended"], last["final"]) == ([1, 2, 3, 4, 5], "finished", True)
+    for series in (series for chunk in chunks for series in chunk["series"].values()):
+        assert (len(series["points"]) <= 64, series["min"] <= min(series["points"]) < series["max"]) == (True, True)
+
+
+def test_a_restart_cuts_a_watched_twin_off_even_under_a_new_build(rig, runtime, configure):
+    id = runtime.invoke("rap_watch_twin", {"demo": True})
+    rig.settle(holding=is_a_job)
+    configure(FLOWRS_BUILD="second")
+    rig.crash()
+    rig.settle()
+    (last,) = runtime.events(id)
+    assert (last["ended"], "restarted" in last["reason"], last["final"]) == ("cut_off", True, True)
+
+
+def test_an_event_past_the_result_limit_says_so(rig, runtime, receiver, configure):
+    configure(FLOWRS_RAP_MAX_RESULT_BYTES=600)
+    id = runtime.invoke("rap_watch_twin", {"demo": True, "seconds": 0.1})
+    rig.settle()
+    assert ("cut" in runtime.events(id)[0], max(len(each.body) for each in receiver.received) <= 600) == (True, True)
+
+
+@pytest.mark.parametrize(("tool", "arguments"), [("graph_run", {}), ("twin_run", {"demo": True})])
+def test_a_run_can_carry_its_plot(rig, runtime, workspace, tool, arguments):
+    id = runtime.invoke(tool, workspace | arguments | {"seconds": 0.3, "plot": True})
+    rig.settle()
+    (message,) = runtime.messages(id)
+    text, image = message["content"]
+    picture = Image.open(io.BytesIO(base64.b64decode(image["data"])))
+    assert (text["text"], image["mediaType"], picture.format) == (message["text"], "image/png", "PNG")
+    assert picture.tobytes().count(bytes.fromhex("4f46e5")) > 600  # the trace

@@ -1,0 +1,128 @@
+import json
+import re
+
+import pytest
+
+from lab.models import Graph, Recording
+from tests.support.api import GRAPH, results
+from tests.support.fake_provider import call
+
+MARKER = 731.25
+UNMARK = {"nodes": {"eeg": {"neural": None}}}
+
+
+def graph(*values):
+    source = {"kind": "series", "values": list(values), "neural": True}
+    return {"rate_hz": 100, "nodes": {"eeg": source, "out": {"kind": "scope", "in": "eeg"}}}
+
+
+def without_noise(value):
+    return re.sub(r"sha256:\w+|\b(jb|gr|ws|iv|th|rv)-[0-9a-f]+|20\d\d-[-\d]+T[\d:.]+Z|call_\d+", "_", json.dumps(value))
+
+
+@pytest.fixture
+def open_on(person, read):
+    def open_on(document):
+        id = person.ok("POST", "/api/graphs", {"document": document})["id"]
+        return id, {"workspace": read("workspace_open", {"graph": id})["workspace"]}
+
+    return open_on
+
+
+def test_two_recordings_give_an_agent_the_same_answers(rig, agent, person, runtime, open_on):
+    transcripts = []
+    for values in ([0, 0, 0], [MARKER, -1e30, 1e30]):
+        id, workspace = open_on(graph(*values))
+        heard = []
+
+        def ask(tool, workspace=workspace, heard=heard, **arguments):
+            call = runtime.invoke(tool, workspace | arguments)
+            rig.settle()
+            for item in person.items():
+                person.approve(item)
+                rig.settle()
+            heard.extend(runtime.messages(call))
+            return heard[-1]["text"]
+
+        explode = {"nodes": {"big": {"kind": "multiply", "in": ["eeg"] * 30}, "out": {"in": "big"}}}
+        ask("graph_read")
+        ask("graph_check", patch={"nodes": {"eeg": {"kind": "gain"}}})
+        ask("graph_run", seconds=1, patch=explode, plot=True)
+        ask("graph_run", seconds=1, patch=UNMARK)
+        ask("graph_prove", node="out", low=-1, high=1, patch=UNMARK)
+        firmware = json.loads(ask("firmware_build"))["firmware"]
+        ask("twin_run", firmware=firmware, seconds=0.1, plot=True)
+        ask("rap_watch_twin", firmware=firmware, seconds=0.1, chunk_points=2)
+        heard.append(json.loads(agent.get(f"/api/tasks/{firmware}").content)["phase"])
+        ask("task_read", {}, task=firmware)
+        ask("graph_propose", patch=UNMARK, reason="Drop the mark.")
+        ask("graph_run", seconds=1)
+        heard += [agent.ok("GET", f"/api/graphs/{id}"), agent.ok("GET", "/api/graphs")["results"][0]]
+        ask("graph_propose", patch={"nodes": {"eeg": {"values": [0, 0, 0]}}}, reason="A guess.")
+        transcripts.append(without_noise(heard))
+        assert person.ok("GET", f"/api/graphs/{id}")["neural"]
+    assert transcripts[0] == transcripts[1]
+    assert (transcripts[0].count("withheld") > 12, "image" in transcripts[0]) == (True, False)
+
+
+def test_a_digest_is_salted_for_each_result(read, open_on):
+    _, workspace = open_on(graph(1, 2))
+    first, second = (read("graph_run", workspace | {"seconds": 1}) for _ in range(2))
+    assert (first["samples"], first["digest"] != second["digest"]) == (100, True)
+
+
+def test_a_person_releases_one_result_to_its_caller_within_a_day(
+    rig, ask, read, runtime, person, alice, open_on, audit_file
+):
+    _, workspace = open_on(graph(MARKER))
+    task, other = ({"task": read("graph_run", workspace | {"seconds": 1})["task"]} for _ in range(2))
+    assert "withheld from you" in ask("neural_release", task, group_id="another thread")
+    id = runtime.invoke("neural_release", task)
+    rig.settle()
+    assert (runtime.messages(id), str(MARKER) in alice.get("/review/").text) == ([], True)
+    assert person.decide(person.item(), arguments=other).status_code == 400
+    person.approve()
+    rig.settle()
+    assert json.loads(runtime.text(id))["sinks"]["out"]["max"] == MARKER
+    assert ("neural.released" in (log := audit_file.read_text()), str(MARKER) in log) == (True, False)
+    assert str(MARKER) not in ask("task_read", task) + ask("graph_run", workspace | {"seconds": 1})
+    rig.pass_time(days=1, minutes=1)
+    assert "in the last day" in ask("neural_release", other)
+
+
+def test_no_model_reads_the_values_nor_a_persons_edit_that_holds_some(rig, agent, person, model):
+    constant = {"nodes": {"level": {"kind": "constant", "value": MARKER, "neural": True}}}
+    document = graph(MARKER)
+    document["nodes"] |= constant["nodes"]
+    propose = call("graph_propose", {"patch": {"name": "b"}, "reason": "Why not."})
+    model.script(call("graph_read", {}), propose, call("graph_read", {}), call("graph_run", {"seconds": 1}))
+    id = person.start(graph=document)
+    rig.settle()
+    edit = {"nodes": {"more": {"kind": "series", "values": [MARKER]}, "level": {"neural": None}}}
+    person.approve(arguments={"patch": edit, "reason": "Mine."})
+    rig.settle()
+    assert len(results(thread := agent.thread(id))) == 4
+    assert str(MARKER) not in json.dumps(thread) + "".join(seen.text for seen in model.requests)
+
+
+def test_a_recording_enters_a_graph_only_by_approval_and_is_then_kept(
+    rig, ask, agent, person, runtime, alice, workspace
+):
+    for id in ("rec-used", "rec-unused"):
+        Recording.objects.create(id=id, owner="agent", values=[MARKER])
+    patch = {"nodes": {"eeg": {"kind": "series", "recording": "rec-used"}, "out": {"in": "eeg"}}}
+    document = GRAPH | {"nodes": {"eeg": patch["nodes"]["eeg"]}}
+    assert "approved patch" in ask("graph_run", workspace | {"seconds": 1, "patch": patch})
+    assert "approved patch" in ask("workspace_open", {"graph": document})
+    assert agent.post("/api/graphs", {"document": document}).status_code == 403
+    assert agent.post("/api/threads", {"request": "x", "graph": document}).status_code == 403
+    runtime.invoke("graph_propose", workspace | {"patch": patch, "reason": "Play it."})
+    rig.settle()
+    for decided in (False, True):
+        rig.pass_time(days=2)
+        rig.chores()
+        assert list(Recording.objects.values_list("id", flat=True)) == ["rec-used"]
+        if not decided:
+            assert "731" in alice.get("/review/").text
+            person.approve()
+    assert Graph.objects.get().neural == ["eeg"]

@@ -1,0 +1,9 @@
+import os
+
+import pytest
+
+
+def need(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+    return found
