@@ -1,6 +1,7 @@
 PYTHON ?= python3
 TESTS ?= -m "not (slow or browser)"
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE # the tests start many processes
 
 .PHONY: run test lint
 

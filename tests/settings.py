@@ -34,3 +34,4 @@ from flowrs.settings import DATABASES  # noqa: E402
 if not POSTGRES:
     DATABASES["default"]["TEST"] = {"NAME": f"{_folder}/test.db"}  # a file, so that threads contend as they really do
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # or each test client would first read every static file

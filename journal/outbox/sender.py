@@ -3,12 +3,12 @@
 import ssl
 import time
 from contextlib import closing
-from functools import cache
 from typing import NamedTuple
 
 import httpx
 
 from flowrs.deadline import Deadline
+from flowrs.tls import trust
 from journal.outbox import resolving
 from journal.outbox.addresses import Address
 from journal.outbox.channels import Channel
@@ -72,11 +72,6 @@ def _exchange(
     )
     with httpx.HTTPTransport(verify=trust()) as transport, closing(transport.handle_request(request)) as response:
         return response.status_code
-
-
-@cache
-def trust() -> ssl.SSLContext:
-    return httpx.create_ssl_context()  # loading the roots takes most of 0.1 s
 
 
 def _class_of(error: httpx.TransportError, deadline: Deadline) -> Error:

@@ -93,7 +93,8 @@ def _matching(filters: dict[str, str]) -> QuerySet[Item]:
         items = Item.objects.exclude(state=Item.State.OPEN).order_by("-settled_at")
     else:
         items = Item.objects.filter(state=Item.State.OPEN).order_by("created_at")
-    items = items.alias(context_text=reduce(_without_key, CONTEXT_KEYS, Cast("context", TextField())))
+    context: Func = Cast("context", TextField())
+    items = items.alias(context_text=reduce(_without_key, CONTEXT_KEYS, context))
     for word in filters.get("q", "").split()[:8]:
         items = items.filter(Q(*((f"{field}__icontains", word) for field in SEARCHED), _connector=Q.OR))
     return items

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from flowrs.deadline import Deadline
+from flowrs.tls import trust
 
 CONNECT_TIMEOUT_S = 20.0
 MAX_ANSWER_BYTES = 64 * 2**20  # a stream spends some 300 bytes on each token
@@ -29,7 +30,6 @@ class Server:
         # httpx logs each URL, so credentials leave it for a header.
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity", **headers}
-        self._tls = httpx.create_ssl_context()  # loading the roots takes most of 0.1 s
         login = [parts.username or "", parts.password or ""]
         secrets = {key or "", *login, *map(unquote, login)}
         if any(login):
@@ -58,7 +58,7 @@ class Server:
         timeout = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
         try:
             with (
-                httpx.Client(verify=self._tls, trust_env=False, headers=self._headers, timeout=timeout) as client,
+                httpx.Client(verify=trust(), trust_env=False, headers=self._headers, timeout=timeout) as client,
                 client.stream(
                     "GET" if body is None else "POST", url, content=body, extensions={"trace": deadline.trace}
                 ) as response,

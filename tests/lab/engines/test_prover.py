@@ -38,7 +38,8 @@ def replayed(document, trace):
         assert len(values) == trace["steps"]
         assert nodes[name]["low"] <= min(values) <= max(values) <= nodes[name]["high"]
         nodes[name] = node("series", values=values)
-    return run({**document, "nodes": nodes}, trace["steps"] / document["rate_hz"])["out"][-1]
+    nodes["claimed"] = node("scope", "out")
+    return run({**document, "nodes": nodes}, trace["steps"] / document["rate_hz"])["claimed"][-1]
 
 
 def named(verdict):

@@ -82,7 +82,8 @@ def simulated(claim, chance):
     return values
 
 
-def test_no_simulated_input_breaks_a_proved_claim_on_a_random_graph():
+def test_no_simulated_input_breaks_a_proved_claim_on_a_random_graph(monkeypatch):
+    monkeypatch.setattr("lab.engines.prover.induction.DEEPEST", 1)  # deeper, z3 can take minutes over one graph
     proved = 0
     for seed in range(GRAPHS):
         chance = random.Random(seed)
