@@ -1,5 +1,6 @@
 """The types of a node's parameters. Each can say what it takes and what is wrong with a value."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeGuard
 
@@ -14,7 +15,7 @@ def is_number(value: Any, low: float = -LARGEST, high: float = LARGEST) -> TypeG
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Parameter(ABC):
     default: float | None = None
 
     # Set where the kind's own rule decides whether the parameter is needed.
@@ -24,13 +25,13 @@ class Parameter:
     def required(self) -> bool:
         return self.default is None and not self.alternative
 
+    @abstractmethod
     def wanted(self, rate_hz: float | None) -> str:
         """What a sound value is. `rate_hz` is None when the document has no usable rate."""
-        raise NotImplementedError
 
+    @abstractmethod
     def flaw(self, value: Any, rate_hz: float | None) -> str | None:
         """What the value is, if that is not what is wanted."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What differs between the kinds of job."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,15 +17,15 @@ class Outcome:
     display: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Trade:
+class Trade(ABC):
     engine: str
     lane = COMPUTING
     streams = False  # its caller is a subscription, which takes its chunks
     sends: float = 5  # how often it may start, if a restart cuts it off each time
     faults_depend_on_values = True
 
-    def timeout_s(self, request: Message) -> float:
-        raise NotImplementedError
+    @abstractmethod
+    def timeout_s(self, request: Message) -> float: ...
 
     def conclude(self, job: Job, result: Message) -> Outcome:
         """Runs outside any slice."""

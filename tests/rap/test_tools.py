@@ -9,7 +9,12 @@ from tests.support.api import GRAPH, REFUND, cutoff
 from toolbox import registry
 
 CRITIC = {"workspace_open", "workspace_close", "graph_read", "graph_check", "task_read", "rap_watch_task"}
-PLAN = CRITIC | {"graph_run", "graph_propose", "refund", "lookup", "send_mail", "misbehave"}
+LSL = {"lsl_list", "lsl_record", "rap_watch_lsl"}
+JOBS = {"firmware_build", "graph_prove", "twin_run", "rap_watch_twin"}
+NEURO = CRITIC | LSL | {"graph_run", "neural_release"}
+PLAN = NEURO | JOBS | {"graph_propose", "refund", "lookup", "send_mail", "misbehave"}
+BENCH = {"instrument_connect", "instrument_read", "instrument_set", "rap_watch_limits"}
+FULL = PLAN | BENCH | {"session_acquire", "session_release"}
 
 
 def toolset(agent):
@@ -30,14 +35,13 @@ def test_the_toolset_has_valid_schemas_and_honest_annotations(runtime, agent):
     def marked(annotation):
         return {name for name, each in tools.items() if each["annotations"][annotation]}
 
-    assert marked("readOnly") == {"graph_read", "graph_check", "graph_run", "task_read", "rap_watch_task"}
-    assert marked("destructive") == {"refund", "lookup", "send_mail", "misbehave"}
-    assert marked("longRunning") == {"refund", "graph_propose", "rap_watch_task"}
+    reads = {"graph_read", "graph_check", "graph_run", "task_read", "rap_watch_task"}
+    assert marked("readOnly") == reads | JOBS | {"lsl_list", "rap_watch_lsl"}
+    assert marked("destructive") == {"refund", "lookup", "send_mail", "misbehave", "neural_release"}
+    assert marked("longRunning") == {"refund", "graph_propose", "neural_release", "rap_watch_task"} | JOBS | LSL
 
 
-@pytest.mark.parametrize(
-    ("profile", "names"), [(None, PLAN), ("critic", CRITIC), ("neuro", CRITIC | {"graph_run"}), ("full", PLAN)]
-)
+@pytest.mark.parametrize(("profile", "names"), [(None, PLAN), ("critic", CRITIC), ("neuro", NEURO), ("full", FULL)])
 def test_a_profile_decides_what_is_listed_and_what_runs(ask, agent, configure, profile, names):
     configure(FLOWRS_MCP_HTTP_PROFILE=profile)
     assert {each["name"] for each in toolset(agent)["tools"]} == names

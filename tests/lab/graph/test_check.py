@@ -96,9 +96,9 @@ def test_an_odd_node_name_is_a_problem(name):
     assert b"rename it with 1 to 64 letters" in problem.encode()
 
 
-def test_a_recording_must_have_samples():
+def test_a_recording_must_be_stored():
     document = graph(x=node("series", recording="rec-1"))
-    assert problems(document, {"rec-1": [1.0]}) == []
+    assert (problems(document, {"rec-1"}), len(problems(document, {"rec-2"}))) == ([], 1)
 
 
 def test_each_loop_is_named_in_the_direction_of_its_signal():

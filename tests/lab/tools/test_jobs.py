@@ -28,7 +28,7 @@ def test_the_card_shows_the_proofs_and_builds_of_exactly_its_patch(rig, read, ru
     proof = read("graph_prove", workspace | CLAIM | PATCH)
     assert (proof["verdict"], proof["arithmetic"]) == ("proved", "float32")
     assert read("graph_prove", workspace | CLAIM | PATCH | {"high": 0.25})["verdict"] == "refuted"
-    read("graph_prove", workspace | CLAIM | {"low": -77})  # of the graph as it is
+    read("graph_prove", workspace | CLAIM | {"low": -77.5})  # of the graph as it is
     build = read("firmware_build", workspace | PATCH | {"target": "m0plus"})
     assert (build["symbols"], build["flash_bytes"] > 100, build["ram_bytes"] > 0) == ({"out": "out"}, True, True)
     twin = read("twin_run", {"firmware": build["firmware"], "seconds": 0.2})["series"]["out"]
@@ -40,14 +40,14 @@ def test_the_card_shows_the_proofs_and_builds_of_exactly_its_patch(rig, read, ru
     rig.settle()
     card, shown = alice.get("/review/").text, person.item()["shown"]
     told = ["refuted in float32", "proved in float32", "Cortex-M0+", "200 ticks"]
-    assert (sorted(told, key=card.index), "-77" in card) == (told, False)
+    assert (sorted(told, key=card.index), "-77.5" in card) == (told, False)
     elf = f"/files/{Artefact.objects.get(name='smoothing.elf').id}"
     assert (elf in card, alice.get(elf).content[:4], person.get(elf).status_code) == (True, b"\x7fELF", 302)
     assert "SysTick_Handler" in alice.get(f"/files/{Artefact.objects.get(name='smoothing.c').id}").text
     assert "flash_bytes" in alice.get(f"/jobs/{build['task']}").text
 
-    read("graph_prove", workspace | CLAIM | PATCH | {"low": -88})
-    assert "-88" in alice.get("/review/").text.partition("since it was proposed")[2]
+    read("graph_prove", workspace | CLAIM | PATCH | {"low": -88.5})
+    assert "-88.5" in alice.get("/review/").text.partition("since it was proposed")[2]
     rig.pass_time(days=1, minutes=1)
     rig.chores()
     card = alice.get("/review/").text
