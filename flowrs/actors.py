@@ -25,7 +25,11 @@ SYSTEM = Actor("system", "system")
 
 def sees(viewer: str, owner: str) -> bool:
     """By actors' names. Persons and the holder of FLOWRS_AGENT_TOKEN see everyone's work."""
-    return viewer == owner or not viewer.startswith(NAMED_AGENT)
+    return viewer == owner or sees_all(viewer)
+
+
+def sees_all(viewer: str) -> bool:
+    return not viewer.startswith(NAMED_AGENT)
 
 
 def of_user(user: Any) -> Actor | None:

@@ -1,10 +1,12 @@
 """What a starting server tells its operator. Apps add their own lines from `AppConfig.ready()`."""
 
+from collections.abc import Callable
+
 from django.contrib.auth import get_user_model
 
 from flowrs.config import config, unknown_names
 
-from_apps: list[str] = []
+from_apps: list[Callable[[], list[str]]] = []
 
 
 def lines() -> list[str]:
@@ -17,4 +19,4 @@ def lines() -> list[str]:
         advice.append("Threads will wait for a model. Set FLOWRS_THREADS_ENDPOINT or ANTHROPIC_API_KEY.")
     if not get_user_model().objects.exists():
         advice.append("Nobody can sign in yet. Run: flowrs user add NAME")
-    return advice + from_apps
+    return advice + [line for lines in from_apps for line in lines()]

@@ -116,8 +116,10 @@ class Config(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     rate_agent_max_body_bytes: int = Field(4 * 2**20, ge=1024)
     tools: Names = ()
+    tool_servers: FixedPath | None = None
 
     threads_endpoint: Url | None = Field(None, repr=False)
+    threads_api: Literal["chat", "responses"] = "chat"
     threads_model: str | None = None
     threads_api_key: Key | None = Field(None, repr=False)
     anthropic_api_key: Key | None = Field(None, validation_alias="ANTHROPIC_API_KEY", repr=False)
@@ -217,9 +219,13 @@ def config() -> Config:
 
 def unknown_names() -> list[str]:
     """Variables that look like settings and are none, which is most likely a misspelling."""
-    given = {*os.environ, *(binding.key or "" for binding in _env_file())}
     known = {f"FLOWRS_{field.upper()}" for field in Config.model_fields}
-    return sorted(name for name in given if name.startswith("FLOWRS_") and name not in known)
+    return sorted(name for name in variables() if name.startswith("FLOWRS_") and name not in known)
+
+
+def variables() -> dict[str, str]:
+    """Everything in the environment and `.env`, settings or not."""
+    return {each.key: each.value for each in _env_file() if each.key and each.value is not None} | dict(os.environ)
 
 
 def _env_file() -> list[Binding]:

@@ -129,5 +129,6 @@ LOGGING = {
         "django": {"handlers": [], "level": "ERROR"},
         "django.request": {"filters": ["raised"]},  # a refusal is no error
         **{name: {"level": "WARNING"} for name in ("asyncio", "daphne", "django-q", "httpcore", "httpx", "mcp")},
+        **{name: {"level": "CRITICAL"} for name in ("client", "httpcore2", "httpx2", "mcp.client", "mcp.shared")},
     },
 }

@@ -40,6 +40,13 @@ def end(task: store.Row, reason: str, *, actor: Actor) -> bool:
     return True
 
 
+def end_tree(mission: str, reason: str, *, actor: Actor) -> None:
+    """Its root and the forks beside that, which end their own children."""
+    store.lock_trees(mission)
+    for top in list(Task.objects.live().filter(mission=mission, parent=None, caller=None).values_list("id", flat=True)):
+        end(locked(top), reason, actor=actor)
+
+
 def resume(task: str, *, migrate: bool, actor: Actor) -> None:
     require_person(actor)
     if not (row := store.load(task)):

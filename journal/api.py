@@ -65,7 +65,7 @@ class TaskRoute(Route):
     serializer_class = TaskShape
 
     def task(self, id: str) -> Task:
-        if not (task := Task.objects.filter(id=id).first()):
+        if not (task := Task.objects.seen_by(self.actor.name).filter(id=id).first()):
             raise not_found("task")
         return task
 
@@ -73,7 +73,8 @@ class TaskRoute(Route):
 class Tasks(TaskRoute):
     @extend_schema(operation_id="tasks_list", parameters=[StateQuery], responses=TaskShape(many=True))
     def get(self, request: Request) -> Response:
-        return self.page(Task.objects.shown_as(self.query(StateQuery).get("state")).defer("memory"))
+        tasks = Task.objects.seen_by(self.actor.name).shown_as(self.query(StateQuery).get("state"))
+        return self.page(tasks.defer("memory"))
 
 
 class OneTask(TaskRoute):
@@ -93,7 +94,7 @@ class ResumeTask(TaskRoute):
 class CancelTask(TaskRoute):
     @extend_schema(request=None)
     def post(self, request: Request, id: str) -> Response:
-        actions.cancel(id, f"Cancelled by {self.actor.name}.", actor=self.actor)
+        actions.cancel(self.task(id).id, f"Cancelled by {self.actor.name}.", actor=self.actor)
         return self.show(self.task(id))
 
 

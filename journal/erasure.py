@@ -68,7 +68,7 @@ def _due(**having: str) -> list[str]:
 
 def _condemn(mission: str, reason: str, actor: Actor) -> None:
     """From this commit on nobody can read the tree, and a crash leaves the rest to the chore."""
-    actions.end(actions.locked(mission), reason, actor=actor)
+    actions.end_tree(mission, reason, actor=actor)
     Task.objects.filter(mission=mission, erased_at=None).update(erase_at=clock.now())
 
 

@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models import Q
 
 from flowrs import build, clock
+from flowrs.actors import sees_all
 from flowrs.fields import VerbatimJSON
 from journal.outbox import models as _outbox  # noqa: F401  Django looks for an app's models only here
 from journal.registry import kinds
@@ -31,7 +32,7 @@ class Mission(models.Model):
     day = models.IntegerField(default=0)  # the ordinal of the last UTC day with a charge
     day_tokens = models.BigIntegerField(default=0)
     halted_by = models.CharField(max_length=64, blank=True)  # the review item that the whole tree waits on
-    moved_at = models.DateTimeField(null=True, db_index=True)  # null once the root has ended
+    moved_at = models.DateTimeField(null=True, db_index=True)  # null once all its tasks have ended
 
     class Meta:
         default_permissions = ["view"]
@@ -82,6 +83,9 @@ class Worker(models.Model):
 class TaskQuerySet(models.QuerySet["Task"]):
     def live(self) -> "TaskQuerySet":
         return self.filter(ended_at=None)
+
+    def seen_by(self, viewer: str) -> "TaskQuerySet":
+        return self if sees_all(viewer) else self.filter(owner=viewer)
 
     def held(self) -> "TaskQuerySet":
         return self.live().filter(build__in=self.builds_of_live() - Worker.objects.builds())

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from django.db import transaction
+from django.db.models import Exists
 
 from flowrs import clock, doorbell
 from flowrs.crash_points import Point, reach
@@ -70,4 +71,6 @@ class Slice:
         Flight.objects.filter(task=id).delete()
         for hook in registry.when_ended:
             hook(id)
-        Mission.objects.filter(id=id).update(moved_at=None)  # last, since ending an errand counts as moving
+        if not self.task.parent:  # last, since ending an errand counts as moving
+            others = Task.objects.live().filter(mission=self.task.mission)
+            Mission.objects.filter(~Exists(others), id=self.task.mission).update(moved_at=None)

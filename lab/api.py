@@ -5,6 +5,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from flowrs.actors import NAMED_AGENT, sees
 from flowrs.api.parsing import Body, Count
 from flowrs.api.views import Route
 from lab import graphs
@@ -17,6 +18,7 @@ class GraphShape(serializers.Serializer[Graph]):
     document = serializers.SerializerMethodField(help_text="An agent reads neural values as a count and a digest.")
     neural = serializers.SerializerMethodField(help_text="It holds neural data, or once did.")
     owner = serializers.CharField()
+    shared_with = serializers.SerializerMethodField(help_text="Named agents. Such an agent sees only itself here.")
     created_at = serializers.DateTimeField()
 
     class Meta:
@@ -24,6 +26,10 @@ class GraphShape(serializers.Serializer[Graph]):
 
     def get_document(self, graph: Graph) -> dict[str, Any]:
         return dict(graph.document if self.context["request"].auth.is_person else graphs.as_an_agent_reads(graph))
+
+    def get_shared_with(self, graph: Graph) -> list[str]:
+        viewer = self.context["request"].auth.name
+        return sorted(agent.name for agent in graph.shared_with.all() if sees(viewer, NAMED_AGENT + agent.name))
 
     def get_neural(self, graph: Graph) -> bool:
         return bool(graph.neural)
@@ -47,7 +53,7 @@ class Graphs(Route):
 
     @extend_schema(operation_id="graphs_list", responses=GraphShape(many=True))
     def get(self, request: Request) -> Response:
-        return self.page(Graph.objects.all())
+        return self.page(Graph.objects.seen_by(self.actor.name).prefetch_related("shared_with"))
 
     @extend_schema(request=NewGraph, responses={201: GraphShape})
     def post(self, request: Request) -> Response:
@@ -59,7 +65,7 @@ class OneGraph(Route):
     for_persons = ("PUT", "DELETE")
 
     def get(self, request: Request, id: str) -> Response:
-        return self.show(graphs.get(id))
+        return self.show(graphs.get(id, self.actor.name))
 
     @extend_schema(request=GraphEdit)
     def put(self, request: Request, id: str) -> Response:
@@ -67,4 +73,18 @@ class OneGraph(Route):
 
     def delete(self, request: Request, id: str) -> Response:
         graphs.delete(id, self.body(GraphDeletion).get("version"), actor=self.actor)
+        return Response(status=204)
+
+
+class Share(Route):
+    serializer_class = GraphShape
+    for_persons = ("PUT", "DELETE")
+
+    @extend_schema(request=None)
+    def put(self, request: Request, id: str, name: str) -> Response:
+        """Let a named agent read the graph, and propose changes to it."""
+        return self.show(graphs.share(id, name, True, actor=self.actor))
+
+    def delete(self, request: Request, id: str, name: str) -> Response:
+        graphs.share(id, name, False, actor=self.actor)
         return Response(status=204)

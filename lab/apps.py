@@ -23,7 +23,7 @@ class LabConfig(AppConfig):
         watches = {each.name: each for each in (twins.WatchTwin(), streams.WatchStreams(), tools.WatchLimits())}
         if cause := extra.why_not():
             registry.absent.update(dict.fromkeys([*(tool.name for tool in extras), *watches], cause))
-            advice.from_apps.append(f"{cause} So it offers no builds, twins, proofs, instruments or LSL.")
+            advice.from_apps.append(lambda: [f"{cause} So it offers no builds, twins, proofs, instruments or LSL."])
             return
         for tool in extras:
             registry.register(tool)

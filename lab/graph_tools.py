@@ -1,5 +1,6 @@
 """The tools that read, check, run and propose to change the caller's graph."""
 
+import time
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -7,13 +8,15 @@ from pydantic import Field
 from flowrs.text import to_json
 from lab import extra, graphs, images, patching
 from lab.graph.kinds import reference
-from lab.graph.run import RunRefused, run
+from lab.graph.run import RunRefused, run, steps_a_sample
 from lab.graph.summary import summarize
-from lab.jobs.withholding import withhold
+from lab.jobs.withholding import wait_for_the_beat, withhold
 from lab.patching import Patch
 from lab.proposals import PatchProposal
 from toolbox.call import Answer, Call, ToolError
 from toolbox.definition import Tool
+
+STEP_S = 5e-6  # more than a node-step takes
 
 
 def graph_read(call: Call) -> str:
@@ -35,7 +38,7 @@ def graph_check(call: Call, patch: Patch | None = None) -> str:
 
 def graph_run(call: Call, seconds: float, patch: Patch | None = None, plot: bool = False) -> str | Answer:
     """Run the graph, with a patch if given, and get a summary of each sink. Changes nothing. `plot` adds an image."""
-    patched = patching.runnable(call, patch)
+    began, patched = time.monotonic(), patching.runnable(call, patch)
     if plot and (cause := extra.why_not()):
         raise ToolError(f"plot: {cause}")
     try:
@@ -49,6 +52,7 @@ def graph_run(call: Call, seconds: float, patch: Patch | None = None, plot: bool
     text = to_json(asked | {"sinks": sinks})
     if patched.is_neural:
         told = asked | {"samples": len(next(iter(signals.values())))}
+        wait_for_the_beat(began, 0.1 + told["samples"] * steps_a_sample(patched.document) * STEP_S)
         return withhold(call, "graph_run", text, told, graph=patched.graph.id, asked=asked | {"patch": patch})
     return Answer(text, [images.keep(call.task, signals, seconds)]) if plot else text
 

@@ -7,7 +7,7 @@ from django.db import transaction
 
 from audit import log as audit
 from flowrs import doorbell, ids
-from flowrs.actors import Actor
+from flowrs.actors import NAMED_AGENT, Actor
 from flowrs.refusals import Refusal, not_found, require_person
 from flowrs.text import digest
 from lab import recordings
@@ -16,13 +16,15 @@ from lab.graph.check import problems
 from lab.graph.summary import for_model
 from lab.jobs.withholding import stand_in
 from lab.models import Graph, Version
+from review import agents
 from review.items import INBOX
 
 users: list[Callable[[str], bool]] = []  # each says whether its package has live work on a graph
 
 
-def get(id: str, *, locked: bool = False) -> Graph:
-    if not (graph := (Graph.objects.select_for_update() if locked else Graph.objects).filter(id=id).first()):
+def get(id: str, viewer: str, *, locked: bool = False) -> Graph:
+    found = Graph.objects.seen_by(viewer).filter(id=id)
+    if not (graph := (found.select_for_update() if locked else found).first()):
         raise not_found("graph")
     return graph
 
@@ -49,11 +51,11 @@ def create(document: Any, *, actor: Actor) -> Graph:
 
 def replace(id: str, document: Any, version: int, *, actor: Actor) -> Graph:
     require_person(actor)
-    _require_version(get(id), version)
+    _require_version(get(id, actor.name), version)
     _require_sound(document)
     audit.announce("graph.edited", id, actor=actor, version=version, document_sha256=digest(document))
     with transaction.atomic():
-        _require_version(graph := get(id, locked=True), version)
+        _require_version(graph := get(id, actor.name, locked=True), version)
         add_version(graph, document, actor=actor)
     return graph
 
@@ -72,11 +74,20 @@ def add_version(graph: Graph, document: Any, *, actor: Actor, item: str = "") ->
 
 def delete(id: str, version: int | None, *, actor: Actor) -> None:
     require_person(actor)
-    _require_deletable(get(id), version)
+    _require_deletable(get(id, actor.name), version)
     audit.announce("graph.deleted", id, actor=actor)
     with transaction.atomic():
-        _require_deletable(graph := get(id, locked=True), version)
+        _require_deletable(graph := get(id, actor.name, locked=True), version)
         graph.delete()
+
+
+def share(id: str, name: str, shared: bool, *, actor: Actor) -> Graph:
+    """Taking it back also shuts the agent's threads and workspaces out."""
+    require_person(actor)
+    graph, agent = get(id, actor.name), agents.get(name)
+    audit.announce("graph.shared" if shared else "graph.unshared", id, actor=actor, agent=NAMED_AGENT + name)
+    (graph.shared_with.add if shared else graph.shared_with.remove)(agent)
+    return graph
 
 
 def in_use(graph: Graph) -> bool:

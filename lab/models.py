@@ -1,8 +1,19 @@
 from django.db import models
+from django.db.models import Q
 
 from flowrs import clock
+from flowrs.actors import NAMED_AGENT, sees_all
 from flowrs.fields import VerbatimJSON
 from journal.models import Task
+from review.models import AgentToken
+
+
+class GraphQuerySet(models.QuerySet["Graph"]):
+    def seen_by(self, viewer: str) -> "GraphQuerySet":
+        if sees_all(viewer):
+            return self
+        shared = Graph.objects.filter(shared_with=viewer.removeprefix(NAMED_AGENT))
+        return self.filter(Q(owner=viewer) | Q(id__in=shared.values("id")))
 
 
 class Graph(models.Model):
@@ -11,7 +22,10 @@ class Graph(models.Model):
     version = models.IntegerField(default=1)
     document = VerbatimJSON()  # a copy of the latest version's
     neural = VerbatimJSON(default=list)  # the nodes that have held neural data, in any version
+    shared_with = models.ManyToManyField(AgentToken, related_name="graphs")
     created_at = models.DateTimeField(default=clock.now, db_index=True)
+
+    objects = GraphQuerySet.as_manager()
 
     class Meta:
         default_permissions = ["view"]

@@ -16,6 +16,7 @@ from lab.graph.check import problems
 from lab.graph.patch import changes
 from lab.jobs import evidence
 from lab.models import Graph, Job, Version
+from review.models import AgentToken
 
 PAGE_SIZE = 50
 VERSIONS_SHOWN = 100
@@ -52,7 +53,7 @@ def graph_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page("GET", "POST")
 def one_graph(request: HttpRequest, actor: Actor, id: str, number: int | None = None) -> HttpResponse:
-    graph, status = graphs.get(id), 200
+    graph, status = graphs.get(id, actor.name), 200
     version = _version(graph, number)
     form = DocumentForm(initial={"document": editable(version.document), "version": graph.version})
     if request.method == "POST":
@@ -80,6 +81,10 @@ def one_graph(request: HttpRequest, actor: Actor, id: str, number: int | None = 
         "changes": earlier and changes(earlier.document, version.document),
         "jobs": evidence.for_a_page(evidence.about(id, digest(version.document))),
         "form": form,
+        "shared_with": (shared := list(graph.shared_with.order_by("name"))),
+        "unshared": [
+            agent for agent in AgentToken.objects.exclude(digest=None).order_by("name") if agent not in shared
+        ],
         **pictures.of(version.document),
     }
     return render(request, "lab/graph.html", context, status=status)
@@ -87,8 +92,15 @@ def one_graph(request: HttpRequest, actor: Actor, id: str, number: int | None = 
 
 @page("GET")
 def download_graph(request: HttpRequest, actor: Actor, id: str, number: int) -> HttpResponse:
-    graph = graphs.get(id)
+    graph = graphs.get(id, actor.name)
     return download(f"{slugify(str(graph)) or id}-v{number}.json", _version(graph, number).document)
+
+
+@page("POST")
+def share_graph(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
+    shared = "share" in request.POST
+    graphs.share(id, request.POST.get("share" if shared else "unshare", ""), shared, actor=actor)
+    return redirect("graph", id)
 
 
 @page("POST")

@@ -19,6 +19,7 @@ Patch = dict[str, Any]
 class Patched:
     graph: Graph
     document: Any
+    patch: Patch | None = None
 
     @property
     def is_neural(self) -> bool:
@@ -41,8 +42,8 @@ class Patched:
 
 
 def graph_of(call: Call) -> Graph:
-    if not (graph := Graph.objects.filter(id=call.graph or "").first()):
-        raise ToolError("there is no graph to work on.")
+    if not (graph := Graph.objects.seen_by(call.owner).filter(id=call.graph or "").first()):
+        raise ToolError("there is no graph to work on. It may be deleted, or no longer shared.")
     return graph
 
 
@@ -50,7 +51,7 @@ def sound(call: Call, patch: Patch | None) -> Patched:
     graph = graph_of(call)
     document = merge(graph.document, patch or {})
     refuse(problems(document, recordings.known(document, call.owner, graph)))
-    return Patched(graph, document)
+    return Patched(graph, document, patch)
 
 
 def runnable(call: Call, patch: Patch | None) -> Patched:

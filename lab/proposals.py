@@ -50,7 +50,8 @@ class PatchProposal(Proposal):
         patched, filed = merge(base.document, arguments["patch"]), {job["task"] for job in shown["jobs"]}
         later = [job for job in evidence.about(shown["graph"], digest(patched)) if job["task"] not in filed]
         jobs = {"jobs": evidence.for_a_page(shown["jobs"]), "later_jobs": evidence.for_a_page(later)}
-        return {"template": "lab/proposal.html", **pictures.of(base.document, patched), **jobs}
+        tally = evidence.tally([*shown["jobs"], *later])
+        return {"template": "lab/proposal.html", **pictures.of(base.document, patched), **jobs, "tally": tally}
 
     def as_told(self, shown: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
         """A person's edit may itself hold neural data."""
@@ -67,7 +68,7 @@ class PatchProposal(Proposal):
         return {"path": path, "patch": "\n".join(difflib.unified_diff(before, after, path, path, lineterm=""))}
 
     def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
-        graph = graphs.get(shown["graph"], locked=True)
+        graph = graphs.get(shown["graph"], actor.name, locked=True)
         if proposal.is_stale(shown["version"], graph.version):
             raise ToolError(
                 f"The graph went from version {shown['version']} to {graph.version} while the proposal waited. "

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from flowrs import clock
-from flowrs.actors import Actor, sees
+from flowrs.actors import Actor, sees, sees_all
 from flowrs.refusals import Refusal
 from flowrs.text import digest, to_json
 from journal import actions
@@ -47,7 +47,7 @@ def workspace_close(call: Call, workspace: str) -> str:
 
 
 def _seen_by(viewer: str) -> QuerySet[Workspace]:
-    return Workspace.objects.all() if sees(viewer, "") else Workspace.objects.filter(owner=viewer)
+    return Workspace.objects.all() if sees_all(viewer) else Workspace.objects.filter(owner=viewer)
 
 
 def _is_live(lease: str, viewer: str) -> bool:
@@ -72,7 +72,7 @@ def close_unused() -> None:
 def _graph(given: str | dict[str, Any] | None, actor: Actor) -> Graph:
     try:
         return (
-            graphs.get(given)
+            graphs.get(given, actor.name)
             if isinstance(given, str)
             else graphs.create(EMPTY if given is None else given, actor=actor)
         )

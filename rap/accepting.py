@@ -15,6 +15,7 @@ from journal.outbox import lanes
 from journal.outbox.models import Lane
 from lab import workspaces
 from rap import callbacks, catalogue, messages
+from rap.client import sending
 from rap.models import CALL, SUBSCRIPTION, Ending, Invocation
 
 CANCELLED = "The runtime cancelled it."
@@ -108,6 +109,7 @@ def close(group_id: str, *, actor: Actor) -> None:
     for task in tasks:
         actions.end(actions.locked(task), "The runtime closed its thread.", actor=actor)
     workspaces.close_those_opened_by(of_group.values_list("pk", flat=True))
+    sending.close_group(group)
     _send_nothing_more(of_group.values("pk"))  # the last messages that those have just queued are among it
 
 

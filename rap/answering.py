@@ -47,5 +47,7 @@ def close(slice: Slice, result: str | None = None, display: Any = ()) -> None:
 def erase(task: str) -> bool:
     invocation = Invocation.objects.filter(pk=task)
     invocation.update(arguments=None, names=None, result=None, display=None, graph="")
-    invocation.exclude(operation__in=[*registry.tools, *sources]).update(operation="")  # a made-up name is content
+    invocation.exclude(operation__in=[*registry.everything(), *sources]).update(
+        operation=""
+    )  # a made-up name is content
     return True

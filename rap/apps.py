@@ -6,11 +6,15 @@ class RapConfig(AppConfig):
     verbose_name = "RAP and MCP"
 
     def ready(self) -> None:
+        from flowrs.web.handler import when_too_large
         from journal import errands, registry
         from journal.outbox.channels import channels
         from lab import graphs
         from rap import callbacks, calls, models, subscriptions, task_tools
+        from rap.client import callbacks as answers
+        from rap.client import connector, kind, sending
         from toolbox.registry import register
+        from toolbox.remote.connector import connectors
         from toolbox.sources import sources
 
         callbacks.listed()  # so that a bad entry stops the start
@@ -23,3 +27,8 @@ class RapConfig(AppConfig):
         graphs.users.append(calls.uses_graph)
         register(task_tools.TASK_READ)
         sources[task_tools.WatchTask.name] = task_tools.WatchTask()
+
+        connectors["rap"], registry.kinds[models.REMOTE] = connector.Rap(), kind.RemoteKind()
+        channels.update({sending.NOTICES: sending.Notices(), sending.CHOICES: sending.Choices()})
+        registry.when_ended.append(sending.close_group)
+        when_too_large.append(answers.too_large)

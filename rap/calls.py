@@ -11,11 +11,11 @@ from journal.models import Task
 from journal.slice import Slice
 from journal.store import Queued
 from lab import workspaces
-from rap import answering, catalogue, messages
+from rap import answering, catalogue, messages, subscriptions
 from rap.models import Invocation
 from review import items
 from review.models import Item
-from toolbox import calls, outcomes, registry
+from toolbox import calls, outcomes, profiles, registry
 from toolbox.call import Call, ToolError
 from toolbox.definition import Tool
 from toolbox.outcomes import MAY_HAVE_HAPPENED
@@ -41,9 +41,12 @@ class CallKind:
 
     def run(self, slice: Slice) -> None:
         run = _Run(slice)
-        for input in slice.inputs:
-            if (text := run.take(input)) is not None:
-                return run.answer(text)
+        for index, input in enumerate(slice.inputs):
+            if (text := run.take(input)) is None:
+                continue
+            if input.body.get("subscription"):
+                return subscriptions.relay(slice, run.invocation, text, slice.inputs[index + 1 :])
+            return run.answer(text)
         try:
             return run.dispatch() if run.memory.phase == "queued" else run.wait()
         except ToolError as error:
@@ -126,9 +129,8 @@ class _Run:
             self.slice.launch(call.key, work, tool.timeout_s)
 
     def _tool(self) -> Tool:
-        offered = catalogue.tools()
-        if not (tool := offered.get(name := self.invocation.operation)):
-            why = registry.absent.get(name) or f"There are: {', '.join(offered)}."
+        if not (tool := registry.find(name := self.invocation.operation)) or not profiles.offers(tool.profile):
+            why = registry.absent.get(name) or f"There are: {', '.join(catalogue.tools())}."
             raise ToolError(f"no tool is named {name!r} here. {why}")
         return tool
 
@@ -146,7 +148,7 @@ class _Run:
 
     def _ask(self, tool: Tool, arguments: dict[str, Any], shown: Any) -> None:
         task, door = self.slice.task, self.invocation.get_door_display()
-        about = {"tool": tool.name, "arguments": arguments, "shown": shown}
+        about = {"tool": tool.name, "arguments": arguments, "shown": shown, **tool.terms()}
         context = {"title": f"Called over {door} by {task.owner}"}
         item = items.file(Item.Kind.APPROVAL, f"call:{task.id}", task_id=task.id, context=context, **about)
         self.memory.phase, self.memory.item = "awaiting_approval", item.id
@@ -168,10 +170,11 @@ class _Run:
         )
 
     def answer(self, text: str) -> None:
-        approval, tool, diff = self.memory.approval, registry.tools.get(self.invocation.operation), None
+        approval, tool, diff = self.memory.approval, registry.find(self.invocation.operation), None
         if self.memory.item and tool and tool.proposal:
             item = Item.objects.get(id=self.memory.item)
             diff = tool.proposal.diff(item.shown, approval["arguments"] if approval else item.arguments)
+        diff = diff or next((each["content"] for each in self.display or () if each["type"] == "diff"), None)
         answering.answer(self.slice, self.invocation, text, diff, self.display)
 
 

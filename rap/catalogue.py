@@ -17,7 +17,7 @@ MAY_ASK = " Some calls wait for a person's approval, which can take days."
 
 
 def tools() -> dict[str, Tool]:
-    return {name: tool for name, tool in registry.tools.items() if profiles.offers(tool.profile)}
+    return {name: tool for name, tool in registry.everything().items() if profiles.offers(tool.profile)}
 
 
 def watchable() -> dict[str, Source]:

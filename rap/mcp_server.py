@@ -34,7 +34,8 @@ def application(actor: Actor) -> Application:
     """For one request. daphne has no lifespan events in which a lasting manager could start, and none is needed."""
 
     async def list_tools(context: Any, parameters: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_tool(catalogue.describe(tool)) for tool in catalogue.tools().values()])
+        offered = await in_pool(catalogue.tools)
+        return types.ListToolsResult(tools=[_tool(catalogue.describe(tool)) for tool in offered.values()])
 
     async def call_tool(context: Any, parameters: types.CallToolRequestParams) -> types.CallToolResult:
         images: list[dict[str, str]] = []

@@ -5,7 +5,7 @@ from flowrs import clock
 from flowrs.fields import VerbatimJSON
 from journal.models import Task
 
-CALL, SUBSCRIPTION = "invocation", "subscription"  # the kinds of their tasks
+CALL, SUBSCRIPTION, REMOTE = "invocation", "subscription", "remote_call"  # the kinds of their tasks
 
 
 class Invocation(models.Model):
@@ -67,3 +67,21 @@ class Ending(models.Model):
 
     def __str__(self) -> str:
         return self.digest
+
+
+class RemoteCall(models.Model):
+    """One call to another server's tool. Its task's id is the invocation's `id`."""
+
+    task = models.OneToOneField(Task, models.PROTECT, primary_key=True, related_name="remote_call")
+    server = models.CharField(max_length=64)
+    tool = models.CharField(max_length=64)  # as it is named here
+    operation = models.CharField(max_length=128)
+    group = models.CharField(max_length=64, db_index=True)  # sent as `group_id`
+    address = models.CharField(max_length=80, unique=True)  # a digest of the secret in its callback URL
+    request = VerbatimJSON(null=True)  # until it is sent for the last time
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return str(self.task_id)

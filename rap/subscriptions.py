@@ -6,12 +6,13 @@ from flowrs import clock, sql
 from flowrs.actors import Actor
 from flowrs.config import config
 from flowrs.text import to_json
-from journal.models import Task
+from journal.models import ANY_BUILD, Task
 from journal.outbox import lanes
 from journal.slice import Slice
+from journal.store import Queued
 from rap import answering, catalogue, messages
 from rap.callbacks import CHANNEL, UNHEARD
-from rap.models import Invocation, Subscription
+from rap.models import SUBSCRIPTION, Invocation, Subscription
 from toolbox import outcomes
 from toolbox.call import ToolError
 from toolbox.sources import News, sources
@@ -26,14 +27,14 @@ class SubscriptionKind:
     def run(self, slice: Slice) -> None:
         invocation = _invocation(slice)
         if hasattr(invocation, "subscription"):
-            _Stream(slice, invocation).take(News(slice.task.memory))
+            _Stream(slice, invocation).take(News(slice.task.memory), slice.inputs)
             return
         try:
             news = _confirm(slice, invocation)
         except ToolError as error:
             answering.answer(slice, invocation, f"Error: {error}")
         else:
-            _Stream(slice, invocation).take(news)
+            _Stream(slice, invocation).take(news, slice.inputs)
 
     def cancel(self, slice: Slice, actor: Actor, reason: str) -> None:
         if hasattr(invocation := _invocation(slice), "subscription"):
@@ -57,21 +58,41 @@ def _confirm(slice: Slice, invocation: Invocation) -> News:
     arguments = dict(invocation.arguments)
     seconds = _duration(arguments.pop("duration_s", None))
     values = source.signature.validate(arguments)
+    _require_room()
+    subject, news = source.open(answering.call_of(slice, invocation), values)
+    _open(slice, invocation, subject, seconds)
+    return news
+
+
+def relay(slice: Slice, invocation: Invocation, text: str, later: list[Queued]) -> None:
+    """A remote tool's result has started a subscription, so the call becomes one. Ending it cancels the remote one."""
+    try:
+        if not invocation.callback_url:
+            raise ToolError("this tool starts a subscription, whose events MCP cannot carry. It is cancelled.")
+        _require_room()
+    except ToolError as error:
+        return answering.answer(slice, invocation, f"Error: {error}")
+    Task.objects.filter(id=invocation.pk).update(kind=SUBSCRIPTION, build=ANY_BUILD)
+    _open(slice, invocation, "", catalogue.MAX_DURATION_S, text)
+    return _Stream(slice, invocation).take(News({}), later)
+
+
+def _require_room() -> None:
     sql.lock("audit")  # the last lock of any transaction: one of its own would need an order against that
     if Subscription.objects.filter(is_live=True).count() >= (most := config().rap_subscriptions):
         raise ToolError(f"{most} subscriptions are live, the limit in FLOWRS_RAP_SUBSCRIPTIONS. Cancel one first.")
-    subject, news = source.open(answering.call_of(slice, invocation), values)
 
+
+def _open(slice: Slice, invocation: Invocation, subject: str, seconds: float, text: str | None = None) -> None:
     lane = lanes.open(CHANNEL, invocation.callback_url, about=invocation.pk, owner=slice.task.owner)
     Invocation.objects.filter(pk=invocation.pk).update(callback_url="")
-    ends_at = Subscription.objects.create(
-        invocation=invocation, lane=lane, subject=subject, ends_at=clock.after(seconds)
-    ).ends_at
+    Subscription.objects.create(
+        invocation=invocation, lane=lane, subject=subject, ends_at=(end := clock.after(seconds))
+    )
     slice.set_timer(END, seconds)
-    text = to_json({"subscription": invocation.pk, "task": subject or None, "ends_at": clock.iso(ends_at)})
+    text = text or to_json({"subscription": invocation.pk, "task": subject or None, "ends_at": clock.iso(end)})
     body = messages.result(invocation.names, text, config().rap_max_result_bytes, subscription=True)
     lanes.put(lane, body, label="tool_result")
-    return news
 
 
 def _duration(given: Any) -> float:
@@ -88,9 +109,9 @@ class _Stream:
     def __init__(self, slice: Slice, invocation: Invocation) -> None:
         self.slice, self.invocation, self.subscription = slice, invocation, invocation.subscription
 
-    def take(self, news: News) -> None:
+    def take(self, news: News, queued: list[Queued]) -> None:
         """Send that news, and then the news in each input, until one of them is the last."""
-        inputs = iter(self.slice.inputs)
+        inputs = iter(queued)
         while True:
             for event in news.events[: -1 if news.final else None]:
                 self._send(event, final=False)
@@ -105,7 +126,10 @@ class _Stream:
                 return lanes.cancel(self.subscription.lane)
             if input.kind == "timer" and input.body["key"] == END:
                 return self.end({"ended": "expired", "reason": "Its duration is over."})
-            news = sources[self.invocation.operation].hear(news.state, input.body)
+            if input.kind == "event":
+                news = News({}, [{"event": input.body["event"]}], final=input.body["final"])
+            else:
+                news = sources[self.invocation.operation].hear(news.state, input.body)
         self.subscription.save()
         return self.slice.save(Task.State.WAITING, news.state, phase="subscribed", waits=[{"kind": "event"}])
 

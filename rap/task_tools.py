@@ -21,10 +21,10 @@ from toolbox.sources import News
 NO_SUCH_TASK = "task: there is none with that id."
 
 
-def task_read(task: str) -> str:
+def task_read(call: Call, task: str) -> str:
     """Read a task's state and phase and, once a call has ended, its result. A result is erased a day after that, or
     when its callback has been delivered."""
-    if not (found := Task.objects.filter(id=task).select_related("invocation").first()):
+    if not (found := Task.objects.seen_by(call.owner).filter(id=task).select_related("invocation").first()):
         raise ToolError(NO_SUCH_TASK)
     read = _standing(task, found.shown_state(Worker.objects.builds()), found.phase) | {"kind": found.kind}
     if found.erased_at or (found.erase_at and found.erase_at <= clock.now()):
@@ -62,7 +62,7 @@ class WatchTask:
         task = arguments["task"] if arguments["call"] is None else _task_of(call, arguments["call"])
         if task == call.id:
             raise ToolError("a subscription cannot watch itself.")
-        if not (found := Task.objects.filter(id=task).first()):
+        if not (found := Task.objects.seen_by(call.owner).filter(id=task).first()):
             raise ToolError(NO_SUCH_TASK)
         transaction.on_commit(lambda: _look_at(task), robust=True)
         return task, self.hear({}, _standing(task, found.shown_state(Worker.objects.builds()), found.phase))

@@ -13,6 +13,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
+import review.admin_of_agents  # noqa: F401 (Django looks for admin pages in this module only)
 from flowrs import actors
 from flowrs.admin import AT_ONCE, WhenFilter, WorkAdmin, as_written, badge, link, time_column
 from flowrs.refusals import Refusal
@@ -67,7 +68,7 @@ class ItemAdmin(WorkAdmin):
     search_fields = ["id", "tool", "task__id", "decided_by"]
     search_help_text = "Part of an item's or a thread's id, a tool, or who decided."
     actions = ["approve", "reject"]
-    content_fields = ("arguments", "detail", "shown", "context", "decision")
+    content_fields = ("arguments", "detail", "shown", "context", "decision", "edit", "votes")
     fields = [*_OPEN_FIELDS, time_column("settled", "settled_at"), "decider", "whole_decision"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Item]:
@@ -145,7 +146,7 @@ class ItemAdmin(WorkAdmin):
             causes = " ".join(f"{field}: {' '.join(map(str, errors))}" for field, errors in form.errors.items())
             raise Refusal(400, f"Nothing was decided. {causes}")
         items = form.cleaned_data["items"]
-        decision = Decision(form.cleaned_data["decision"], form.cleaned_data["text"].replace("\r\n", "\n"))
+        decision = Decision(form.cleaned_data["decision"], form.cleaned_data["text"].replace("\r\n", "\n"), revision=0)
         for item in items:
             try:
                 messages.success(request, f"Item {item.id} is {decide(item.id, decision, actor=actor).state}.")

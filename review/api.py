@@ -5,7 +5,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from flowrs.api.parsing import Body, Budget, Text
+from flowrs.api.parsing import Body, Budget, Count, Text
 from flowrs.api.views import Route
 from flowrs.refusals import not_found
 from review.deciding import decide
@@ -36,6 +36,8 @@ class ItemShape(serializers.Serializer[Item]):
     stale = serializers.SerializerMethodField(help_text="Approving it would end it as stale.")
     required = serializers.IntegerField()  # type: ignore[assignment]
     approvals = serializers.ListField(child=serializers.CharField())
+    edit = serializers.JSONField(allow_null=True, help_text="The arguments as one of several people changed them.")
+    revision = serializers.IntegerField(help_text="How often that has happened.")
     decided_by = serializers.SerializerMethodField()
     decision = serializers.JSONField(allow_null=True)
     created_at = serializers.DateTimeField()
@@ -60,6 +62,7 @@ class DecisionBody(Body):
     text = Text(required=False, allow_blank=True, max_length=MAX_TEXT, help_text="Words that the model reads.")
     arguments = serializers.DictField(required=False, help_text="With an approval: all the arguments, as edited.")
     budget = Budget(required=False, help_text="With an approval of a budget item: the new total.")
+    revision = Count(required=False, min_value=0, help_text="The item's, as read. A later edit refuses an approval.")
 
     class Meta:
         ref_name = "Decision"

@@ -13,7 +13,7 @@ class ReviewConfig(AppConfig):
         webhook.check_url()
         channels[webhook.CHANNEL] = webhook.Notices()
         kinds.update(question=Question(), budget=stops.Budget(), trouble=stops.Stop(), upgrade=upgrades.Upgrade())
-        registry.chores += [deciding.finish_interrupted, upgrades.keep_item_current]
+        registry.chores += [deciding.finish_interrupted, deciding.expire_overdue, upgrades.keep_item_current]
         registry.when_parked.append(stops.report_parked)
         registry.when_ended.append(items.withdraw)
         registry.when_expiring.append(items.expire)

@@ -6,19 +6,22 @@ commit carries it out. Whoever finds an item between the steps finishes them, so
 """
 
 from dataclasses import asdict
+from typing import Any
 
 from django.db import transaction
 
 from audit import log as audit
-from flowrs import sql
+from flowrs import clock, doorbell, sql
 from flowrs.actors import SYSTEM, Actor
 from flowrs.crash_points import Point, reach
 from flowrs.refusals import Refusal, not_found, require_person
 from flowrs.text import digest
 from journal import store
-from review import items
-from review.kinds import ENDS, Decision, kinds
+from review import items, votes
+from review.kinds import ENDS, Decision, kinds, tell
 from review.models import Item
+
+EXPIRED_AT_ONCE = 200
 
 
 def decide(id: str, decision: Decision, *, actor: Actor) -> Item:
@@ -26,12 +29,13 @@ def decide(id: str, decision: Decision, *, actor: Actor) -> Item:
     item = _read(id)
     _check_shape(item, decision)
     mine = digest([actor.name, asdict(decision)])
-    while item.is_open:
+    while item.is_open and not votes.has_counted(item, mine):
         audit.sync()
         _put_on_record(item, decision, actor, mine)
         reach(Point.DECISION_AUDITED)
         item = _finish(_read(id))
-    if item.decision_digest == mine and item.state == ENDS[decision.decision]:
+    is_on_record = item.decision_digest == mine or votes.has_counted(item, mine)
+    if is_on_record and item.state in (ENDS[decision.decision], Item.State.OPEN):
         return item
     raise Refusal(409, _too_late(item))
 
@@ -39,6 +43,22 @@ def decide(id: str, decision: Decision, *, actor: Actor) -> Item:
 def finish_interrupted() -> None:
     for item in Item.objects.filter(state=Item.State.OPEN, audit_seq__isnull=False):
         _finish(item)
+
+
+def expire_overdue() -> None:
+    overdue = Item.objects.filter(state=Item.State.OPEN, deadline__lte=clock.now(), audit_seq=None)
+    for item in list(overdue[:EXPIRED_AT_ONCE]):
+        with transaction.atomic():
+            _expire_if_overdue(_locked(item))
+
+
+def _expire_if_overdue(item: Item) -> None:
+    """A decision that was put on record in time stands."""
+    if item.is_open and not item.audit_seq and item.deadline and item.deadline <= clock.now():
+        assert item.task_id
+        tell(item.task_id, item, Item.State.EXPIRED, SYSTEM)
+        items.settle(item, Item.State.EXPIRED)
+        audit.record("review.expired", item.id, actor=SYSTEM)
 
 
 def _read(id: str) -> Item:
@@ -66,12 +86,20 @@ def _check_shape(item: Item, decision: Decision) -> None:
 
 @transaction.atomic
 def _put_on_record(item: Item, decision: Decision, actor: Actor, mine: str) -> None:
-    item = _locked(item)
-    if not item.is_open or item.audit_seq:
+    _expire_if_overdue(item := _locked(item))
+    if not item.is_open or item.audit_seq or votes.has_counted(item, mine):
         return
+    votes.check(item, decision, actor)
     kinds[item.kind].check(item, decision)
-    contents = {"arguments": item.arguments, "edited": decision.arguments, "text": decision.text or None}
-    facts = {"kind": item.kind, "task": item.task_id, "tool": item.tool or None, "budget": decision.budget}
+    edit = item.edit if decision.approves and decision.arguments is None else decision.arguments
+    contents = {"arguments": item.arguments, "edited": edit, "text": decision.text or None}
+    facts: dict[str, Any] = {
+        "kind": item.kind,
+        "task": item.task_id,
+        "tool": item.tool or None,
+        "budget": decision.budget,
+    }
+    facts |= {"owner": item.task and item.task.owner, "required": item.required if item.required > 1 else None}
     facts |= {f"{name}_sha256": digest(value) for name, value in contents.items() if value is not None}
     known = {name: value for name, value in facts.items() if value is not None}
     item.audit_seq = audit.record("review.decided", item.id, actor=actor, decision=decision.decision, **known).seq
@@ -103,11 +131,17 @@ def _finish(found: Item) -> Item:
 
 
 def _act(item: Item) -> None:
-    decision = Decision(**item.decision)
+    own = Decision(**item.decision)
+    if not (decision := votes.count(item, own) if own.approves else own):
+        items.clear_decision(item)
+        item.save()
+        doorbell.ring("change", items.INBOX)
+        return
+    item.decision = asdict(decision)
     Item.objects.filter(id=item.id).update(state=ENDS[decision.decision])  # or an act that ends its task withdraws it
     state = kinds[item.kind].act(item, decision, Actor("person", item.decided_by))
-    if state == Item.State.APPROVED:
-        item.approvals = [item.decided_by]
+    if state == Item.State.STALE:
+        item.votes = []
     items.settle(item, state)
     if state == Item.State.STALE:
         audit.record("review.stale", item.id, actor=SYSTEM, entry=item.audit_seq)

@@ -41,6 +41,10 @@ def void_decision(item: Item) -> None:
     """Take back a decision that is on record and has not been carried out."""
     if item.audit_seq:
         audit.record("review.voided", item.id, actor=SYSTEM, entry=item.audit_seq)
+    clear_decision(item)
+
+
+def clear_decision(item: Item) -> None:
     item.decision, item.decision_digest, item.decided_by, item.audit_seq = None, "", "", None
 
 
@@ -53,4 +57,6 @@ def expire(mission: str) -> None:
 
 
 def blank(task: str) -> None:
-    Item.objects.filter(task=task).update(arguments=None, detail="", shown=None, context=None, decision=None)
+    contents = dict.fromkeys(("arguments", "shown", "context", "decision", "edit"))
+    for id, votes in Item.objects.filter(task=task).values_list("id", "votes"):
+        Item.objects.filter(id=id).update(detail="", votes=[vote | {"text": ""} for vote in votes], **contents)

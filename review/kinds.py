@@ -18,6 +18,7 @@ class Decision:
     text: str = ""
     arguments: dict[str, Any] | None = None
     budget: dict[str, int] | None = None
+    revision: int | None = None  # of the item, as the person saw it
 
     @property
     def approves(self) -> bool:
@@ -56,6 +57,14 @@ class Question(Kind):
     def check(self, item: Item, decision: Decision) -> None:
         if decision.decision == "answer" and not decision.text.strip():
             raise Refusal(400, "text: An answer needs words. To decline, reject it.")
+        if decision.decision == "answer" and (item.shown or {}).get("only_choices") and chosen(item, decision.text) < 0:
+            raise Refusal(400, "text: The tool takes only one of its choices, word for word. To decline, reject it.")
+
+
+def chosen(item: Item, answer: str) -> int:
+    """The index of the choice that an answer starts with, or -1. A note may follow it, after a blank line."""
+    matches = [choice for choice in item.arguments["choices"] if f"{answer}\n\n".startswith(f"{choice}\n\n")]
+    return int(item.arguments["choices"].index(max(matches, key=len))) if matches else -1
 
 
 def tell(task: str, item: Item, state: Item.State, actor: Actor, **more: Any) -> None:

@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -42,7 +43,10 @@ class Item(models.Model):
     shown = VerbatimJSON(null=True)  # its kind's evidence, such as a graph before and after
     context = VerbatimJSON(null=True)  # the request that led here, the last words and the spend
     required = models.IntegerField(default=1)
-    approvals = VerbatimJSON(default=list)
+    votes = VerbatimJSON(default=list)  # the approvals that count: who, a digest of their decision, and their note
+    edit = VerbatimJSON(null=True)  # the arguments that those are for, if one of several people has changed them
+    revision = models.IntegerField(default=0)  # how often that has happened
+    deadline = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=clock.now)
 
     # A decision that the audit table has, and that takes effect once the audit file has it too.
@@ -60,6 +64,7 @@ class Item(models.Model):
             models.Index(fields=["state", "created_at"], name="item_newest"),
             models.Index(fields=["settled_at"], name="item_last_settled"),
             models.Index(fields=["state", "audit_seq"], name="item_being_decided"),
+            models.Index(fields=["state", "deadline"], name="item_to_expire"),
         ]
 
     def __str__(self) -> str:
@@ -70,14 +75,42 @@ class Item(models.Model):
         return self.state == self.State.OPEN
 
     @property
+    def approvals(self) -> list[str]:
+        return [vote["by"] for vote in self.votes]
+
+    @property
+    def pending_arguments(self) -> Any:
+        """What an approval with no edit of its own is for."""
+        return self.arguments if self.edit is None else self.edit
+
+    @property
     def expires_at(self) -> datetime | None:
-        return self.task.mission.expires_at if self.is_open and self.task else None
+        if not (self.is_open and self.task):
+            return None
+        return min(filter(None, [self.deadline, self.task.mission.expires_at]), default=None)
 
     @property
     def warning(self) -> str | None:
         if not self.expires_at or self.expires_at - clock.now() > WARNING_TIME:
             return None
+        if self.expires_at == self.deadline:
+            return f"Unless it is decided by {self.expires_at:%Y-%m-%d %H:%M} UTC, this expires and does not run."
         return f"Unless something moves by {self.expires_at:%Y-%m-%d %H:%M} UTC, this work is cancelled and erased."
+
+
+class AgentToken(models.Model):
+    """A named agent. Its work is owned by the name, so it outlasts any one token."""
+
+    name = models.SlugField(primary_key=True, max_length=64)
+    digest = models.CharField(max_length=80, null=True, unique=True)  # null once revoked
+    issued_by = models.CharField(max_length=200)
+    issued_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ["view", "change"]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class SignInLink(models.Model):

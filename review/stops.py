@@ -36,11 +36,11 @@ class Stop(Kind):
         if item.slot.startswith("parked:"):
             _unpark(item.task.id, decision, actor)
             return state
-        for task in Task.objects.live().filter(mission=item.task.mission_id).values_list("id", flat=True):
+        for task in Task.objects.live().filter(mission=item.task.mission_id, caller=None).values_list("id", flat=True):
             if decision.approves or task == item.task_id:
                 tell(task, item, state, actor, text=decision.text if task == item.task_id else "")
         if not decision.approves:
-            actions.end(actions.locked(item.task.mission_id), f"{actor.name} chose not to go on.", actor=actor)
+            actions.end_tree(item.task.mission_id, f"{actor.name} chose not to go on.", actor=actor)
         return state
 
 

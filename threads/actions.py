@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Sum
 
 from flowrs import clock, ids, sql
-from flowrs.actors import Actor
+from flowrs.actors import Actor, sees
 from flowrs.config import config
 from flowrs.refusals import Refusal, not_found, require_person
 from flowrs.text import digest
@@ -43,8 +43,9 @@ class Start:
     key: str | None = None
 
 
-def get(id: str) -> Task:
-    if not (task := Task.objects.readable().filter(id=id, kind=KIND).select_related("thread", "mission").first()):
+def get(id: str, *, actor: Actor) -> Task:
+    threads = Task.objects.readable().seen_by(actor.name).filter(id=id, kind=KIND)
+    if not (task := threads.select_related("thread", "mission").first()):
         raise not_found("thread")
     return task
 
@@ -52,16 +53,14 @@ def get(id: str) -> Task:
 def start(asked: Start, *, actor: Actor) -> tuple[str, bool]:
     """The thread's id, and whether this request made it."""
     key, content = asked.key and digest([actor.name, asked.key]), digest(asdict(asked))
-    priced = "usd_micros" in asked.budget and has_a_price()  # slow at first, so not under the lock
+    if key and (earlier := started_by(key, content, locked=False)):
+        return earlier, False  # even when no new thread would be admitted
+    tokens = admitted_tokens(asked.budget, actor)
     with transaction.atomic():
-        if key:
-            sql.lock(key)
-            if earlier := Thread.objects.filter(key=key).first():
-                if earlier.asked != content:
-                    raise Refusal(409, f"key: It already started {earlier.pk} with other content. Use a new one.")
-                return earlier.pk, False
+        if key and (earlier := started_by(key, content)):
+            return earlier, False
         id = ids.new("th")
-        queue.start_mission(id, actor.name, _admitted_tokens(asked, priced, actor), asked.budget.get("usd_micros"))
+        queue.start_mission(id, actor.name, tokens, asked.budget.get("usd_micros"))
         graph = _graph(asked.graph, actor)
         shown = graph and graphs.as_a_model_reads(graph)
         first = begin.root(id, asked.request, actor.name, shown, tuple(asked.subscriptions))
@@ -80,14 +79,23 @@ def start(asked: Start, *, actor: Actor) -> tuple[str, bool]:
     return id, True
 
 
-def _admitted_tokens(asked: Start, priced: bool, actor: Actor) -> int:
+def started_by(key: str, content: str, *, locked: bool = True) -> str | None:
+    if locked:
+        sql.lock(key)
+    if (earlier := Thread.objects.filter(key=key).first()) and earlier.asked != content:
+        raise Refusal(409, f"key: It already started {earlier.pk} with other content. Use a new one.")
+    return earlier.pk if earlier else None
+
+
+def admitted_tokens(budget: dict[str, int], actor: Actor) -> int:
+    """Looking up a price is slow at first, so call it outside a transaction."""
     settings = config()
-    if "usd_micros" in asked.budget and not priced:
+    if "usd_micros" in budget and not has_a_price():
         raise Refusal(400, "budget.usd_micros: The model's price is unknown. Set FLOWRS_THREADS_PRICE, or give tokens.")
     if actor.is_person:
-        return asked.budget.get("tokens", settings.threads_budget)
+        return budget.get("tokens", settings.threads_budget)
     most = settings.threads_agent_max_budget
-    if (tokens := asked.budget.get("tokens", min(settings.threads_budget, most))) > most:
+    if (tokens := budget.get("tokens", min(settings.threads_budget, most))) > most:
         raise Refusal(403, f"budget.tokens: An agent may give at most {most} (FLOWRS_THREADS_AGENT_MAX_BUDGET).")
     now, daily = clock.now(), settings.threads_agent_daily_budget
     today = Mission.objects.filter(day=now.toordinal(), owner=actor.name).aggregate(tokens=Sum("day_tokens"))
@@ -100,13 +108,13 @@ def _admitted_tokens(asked: Start, priced: bool, actor: Actor) -> int:
 def _graph(given: str | dict[str, Any] | None, actor: Actor) -> Graph | None:
     if not isinstance(given, str):
         return None if given is None else graphs.create(given, actor=actor)
-    return graphs.get(given, locked=True)
+    return graphs.get(given, actor.name, locked=True)
 
 
 def _setup(names: list[str] | None, with_graph: bool, actor: Actor) -> Setup:
     allowed = {
         name: tool
-        for name, tool in registry.tools.items()
+        for name, tool in registry.everything().items()
         if tool.for_threads and (actor.is_person or profiles.offers_an_agents_thread(tool.profile))
     }
     specs = [tool.spec() for tool in allowed.values() if with_graph or not (tool.needs_graph or tool.beside_graph)]
@@ -132,7 +140,7 @@ def send(thread: str, input: Words | Event) -> bool:
     key, content = f"id:{input.id}", digest([kind, {name: body[name] for name in body.keys() - {"by"}}])
     with transaction.atomic():
         task = tasks.locked(thread, "thread")
-        if task.kind != KIND or task.memory is None:
+        if task.kind != KIND or task.memory is None or not sees(input.by, task.owner):
             raise not_found("thread")
         if earlier := journal.digest_of_input(thread, key):
             if earlier != content:
@@ -156,9 +164,11 @@ def _refusal(cause: str) -> Refusal:
 
 def decide(thread: str, item: str, decision: Decision, *, actor: Actor) -> Item:
     require_person(actor)
-    task = get(thread)
+    task = get(thread, actor=actor)
     in_its_tree = Item.objects.filter(id=item, task__mission=task.mission_id).first()
-    if not in_its_tree or (in_its_tree.task_id != thread and not in_its_tree.slot.startswith("tree:")):
+    if not in_its_tree or (
+        thread not in (in_its_tree.task_id, in_its_tree.thread) and not in_its_tree.slot.startswith("tree:")
+    ):
         raise Refusal(404, "item: This thread has no review item with that id. Its `waiting_on` names them.")
     return decide_item(item, decision, actor=actor)
 

@@ -1,11 +1,15 @@
+import re
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
+from django.http import HttpResponse
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from flowrs import ids
+from flowrs.actors import Actor
 from flowrs.api.views import Route
+from flowrs.refusals import Refusal
 from flowrs.web.handler import WaitFor
 from journal import actions as tasks
 from journal import erasure
@@ -13,7 +17,7 @@ from journal.api import StateQuery
 from journal.models import Task
 from review.api import ItemShape
 from review.kinds import Decision
-from threads import actions, shapes
+from threads import actions, following, forks, shapes
 from threads.host import KIND
 from threads.machine.inputs import Event, Words
 
@@ -23,14 +27,13 @@ class Threads(Route):
 
     @extend_schema(operation_id="threads_list", parameters=[StateQuery], responses=shapes.ThreadShape(many=True))
     def get(self, request: Request) -> Response:
-        threads = Task.objects.readable().filter(kind=KIND).shown_as(self.query(StateQuery).get("state"))
+        threads = Task.objects.readable().seen_by(self.actor.name).filter(kind=KIND)
+        threads = threads.shown_as(self.query(StateQuery).get("state"))
         return self.page(threads.select_related("thread", "mission").prefetch_related("children"))
 
     @extend_schema(request=shapes.NewThread, responses={201: shapes.ThreadWithHistory, 200: shapes.ThreadWithHistory})
     def post(self, request: Request) -> Response:
-        id, created = actions.start(actions.Start(**self.body(shapes.NewThread)), actor=self.actor)
-        thread = shapes.ThreadWithHistory(actions.get(id)).data
-        return Response(thread, status=201 if created else 200, headers={"Location": f"/api/threads/{id}"})
+        return _started(*actions.start(actions.Start(**self.body(shapes.NewThread)), actor=self.actor), self.actor)
 
 
 class OneThread(Route):
@@ -39,7 +42,7 @@ class OneThread(Route):
 
     @extend_schema(parameters=[shapes.HistoryQuery])
     def get(self, request: Request, id: str) -> Response:
-        query, task = self.query(shapes.HistoryQuery), actions.get(id)
+        query, task = self.query(shapes.HistoryQuery), actions.get(id, actor=self.actor)
         response = Response(shapes.ThreadWithHistory(task, context=query).data)
         if query["wait"] and task.memory["seq"] <= query["after"] and not task.ended_at:
             response.wait_for = WaitFor(id, min(query["wait"], shapes.MAX_WAIT_S))  # type: ignore[attr-defined]
@@ -47,8 +50,33 @@ class OneThread(Route):
 
     def delete(self, request: Request, id: str) -> Response:
         """Close and erase the whole tree that the thread is in."""
-        erasure.erase_tree(actions.get(id).id, actor=self.actor)
+        erasure.erase_tree(actions.get(id, actor=self.actor).id, actor=self.actor)
         return Response(status=204)
+
+
+class ThreadEvents(Route):
+    @extend_schema(
+        parameters=[shapes.EventsQuery, OpenApiParameter("Last-Event-ID", int, OpenApiParameter.HEADER)],
+        responses={(200, "text/event-stream"): str, 204: None},
+    )
+    def get(self, request: Request, id: str) -> HttpResponse:
+        """Each history entry as a message whose id is its `seq`, and a `state` event whenever that changes."""
+        resumed = request.headers.get("Last-Event-ID") or str(self.query(shapes.EventsQuery)["after"])
+        if not re.fullmatch("[0-9]{1,10}", resumed):
+            raise Refusal(400, "Last-Event-ID: Must be the id of an event of this stream, a whole number.")
+        cursor = getattr(request, "scope", {}).get("cursor", (int(resumed), None))
+        return following.response(actions.get(id, actor=self.actor), *cursor)
+
+
+class ForkThread(Route):
+    @extend_schema(request=shapes.NewFork, responses={201: shapes.ThreadWithHistory, 200: shapes.ThreadWithHistory})
+    def post(self, request: Request, id: str) -> Response:
+        return _started(*forks.fork(id, forks.Fork(**self.body(shapes.NewFork)), actor=self.actor), self.actor)
+
+
+def _started(id: str, created: bool, actor: Actor) -> Response:
+    thread = shapes.ThreadWithHistory(actions.get(id, actor=actor)).data
+    return Response(thread, status=201 if created else 200, headers={"Location": f"/api/threads/{id}"})
 
 
 class ThreadInput(Route):
@@ -74,5 +102,5 @@ class CloseThread(Route):
 
     @extend_schema(request=None)
     def post(self, request: Request, id: str) -> Response:
-        tasks.cancel(actions.get(id).id, f"Closed by {self.actor.name}.", actor=self.actor)
-        return self.show(actions.get(id))
+        tasks.cancel(actions.get(id, actor=self.actor).id, f"Closed by {self.actor.name}.", actor=self.actor)
+        return self.show(actions.get(id, actor=self.actor))

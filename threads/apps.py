@@ -5,13 +5,14 @@ class ThreadsConfig(AppConfig):
     name = "threads"
 
     def ready(self) -> None:
-        from journal import registry
+        from journal import errands, registry
         from lab import graphs
         from threads import actions, host
         from threads.machine import own_tools
         from toolbox.registry import reserved
 
         registry.kinds[host.KIND] = host.ThreadKind()
+        errands.room_checks[host.KIND] = host.has_room
         registry.chores.append(host.wake_those_without_a_model)
         graphs.users.append(actions.uses_graph)
-        reserved.update(own_tools.TOOLS)
+        reserved.update(own_tools.TOOLS, [own_tools.INJECTED])

@@ -10,10 +10,11 @@ from typing import Any, assert_never
 from flowrs.actors import SYSTEM, Actor
 from flowrs.config import config
 from flowrs.text import excerpt
-from journal import actions, queue
+from journal import actions, errands, queue
 from journal.erasure import ROWS_AT_ONCE
 from journal.models import Task
 from journal.slice import Slice
+from journal.store import Row, queued_from_outside
 from review import items, stops
 from threads import notices, store
 from threads.machine import codec, waits
@@ -57,6 +58,10 @@ def title_for(words: str) -> str:
     return line if len(line) <= 100 else line[:99] + "…"
 
 
+def has_room(task: Row) -> bool:
+    return waits.has_room(codec.load_state(task.memory), queued_from_outside(task.id))
+
+
 def wake_those_without_a_model() -> None:
     if provider():
         queue.wake(Task.objects.waiting_in("model"))
@@ -93,11 +98,13 @@ class _Host:
                 slice.launch(call.rule_key, *self.world.consultation(call))
             case e.FileItem(kind, call, shown):
                 about = {"tool": call.tool, "arguments": json.loads(call.arguments), "shown": shown}
+                about |= self.world.terms(call)
                 items.file(
                     kind, f"call:{task.id}:{call.id}", id=call.item, task_id=task.id, **self._on(task.id), **about
                 )
             case e.Halt(kind, detail):
-                holder = task.mission if kind == "budget" else task.id
+                is_the_roots = kind == "budget" and Task.objects.live().filter(id=task.mission).exists()
+                holder = task.mission if is_the_roots else task.id  # a fork can outlive its root
                 task.halted_by = stops.halt(task.mission, kind, task_id=holder, detail=detail, **self._on(holder))
             case e.SetTimer(key, seconds):
                 slice.set_timer(key, seconds)
@@ -107,6 +114,8 @@ class _Host:
                 self._spawn(effect)
             case e.Tell(thread, input):
                 queue.post(thread, *codec.dump_input(input))
+            case e.Unsubscribe(call):
+                errands.end_those_of(task.id, "The subscription was cancelled.", call_key__startswith=f"{call}-")
             case e.CloseChild(thread):
                 actions.end(actions.locked(thread), "Its parent closed.", actor=SYSTEM)
             case _:

@@ -39,6 +39,14 @@ class Thread(models.Model):
         return self.title or self.pk
 
 
+def waits_of(task: Task) -> list[dict[str, str]]:
+    """Its own, and those of its calls to other servers that have come to wait for a person."""
+    if not any(wait["kind"] == "tool" for wait in task.waits):
+        return list(task.waits)
+    of_errands = task.errands.filter(ended_at=None).values_list("waits", flat=True)
+    return [*task.waits, *(wait for waits in of_errands for wait in waits if wait["kind"] == "person")]
+
+
 class Entry(models.Model):
     """One line of a thread's history. Rows are only ever added, until the thread is erased."""
 

@@ -22,6 +22,7 @@ from lab.models import Graph
 from threads import actions, timeline
 from threads.host import KIND
 from threads.machine.inputs import Words
+from threads.models import waits_of
 from threads.providers.choice import provider
 from threads.shapes import MAX_ID, ThreadWithHistory
 
@@ -61,7 +62,7 @@ def thread_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     whole_trees = not (state or words)
     listed = paged(request, threads.filter(parent=None) if whole_trees else threads, PAGE_SIZE)
     descendants = (
-        _threads().filter(mission__in=[task.id for task in listed]).exclude(parent=None) if whole_trees else []
+        _threads().filter(mission__in=[task.mission_id for task in listed]).exclude(parent=None) if whole_trees else []
     )
     context = {"section": "threads", "page": listed, "states": STATES, "state": state, "q": words}
     return render(request, "threads/list.html", context | {"rows": list(_nested(listed, descendants))})
@@ -85,7 +86,7 @@ def new_thread(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @page("GET")
 def one_thread(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
-    task = actions.get(id)
+    task = actions.get(id, actor=actor)
     last = task.memory["seq"]
     if (before := request.GET.get("before", "")).isdecimal() and len(before) < 10:
         last = min(last, int(before) - 1)
@@ -97,6 +98,7 @@ def one_thread(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
         "task": task,
         "state": task.shown_state(Worker.objects.builds()),
         "rows": timeline.rows(entries, task.waits),
+        "waits": waits_of(task),
         "earlier": earlier and entries[0].seq,
         "is_latest": last == task.memory["seq"],
         "tree": list(_nested([each for each in tree if not each.parent_id], tree)),
@@ -119,26 +121,26 @@ def say(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
 
 @page("POST")
 def close(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
-    tasks.cancel(actions.get(id).id, f"Closed by {actor.name}.", actor=actor)
+    tasks.cancel(actions.get(id, actor=actor).id, f"Closed by {actor.name}.", actor=actor)
     return redirect("thread", id)
 
 
 @page("POST")
 def resume(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
-    tasks.resume(actions.get(id).id, migrate=True, actor=actor)
+    tasks.resume(actions.get(id, actor=actor).id, migrate=True, actor=actor)
     return redirect("thread", id)
 
 
 @page("POST")
 def delete(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
-    erasure.erase_tree(actions.get(id).id, actor=actor)
+    erasure.erase_tree(actions.get(id, actor=actor).id, actor=actor)
     messages.success(request, "The tree is closed and erased.")
     return redirect("threads")
 
 
 @page("GET")
 def history(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
-    return download(f"{id}.json", ThreadWithHistory(actions.get(id)).data)
+    return download(f"{id}.json", ThreadWithHistory(actions.get(id, actor=actor)).data)
 
 
 def _threads() -> TaskQuerySet:

@@ -6,14 +6,14 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from flowrs import clock
-from flowrs.api.parsing import Body, Budget, Text
+from flowrs.api.parsing import Body, Budget, Count, Text
 from flowrs.text import to_json
 from journal.api import Amounts, StateField
 from journal.models import Task
 from review.api import DecisionBody
 from threads.machine import limits
 from threads.machine.own_tools import MAX_NAME
-from threads.models import Entry
+from threads.models import Entry, waits_of
 from threads.providers.choice import has_a_price
 
 MAX_ID = 256
@@ -72,8 +72,18 @@ class ThreadDecision(DecisionBody):
         ref_name = "ThreadDecision"
 
 
-class HistoryQuery(serializers.Serializer[Any]):
+class NewFork(Body):
+    at = Count(help_text="The `seq` of the last entry to copy.")
+    text = Text(required=False, help_text="Words to go on with.")
+    budget = Budget(required=False, help_text="Persons only. An agent's fork shares the original's.")
+    key = Text(required=False, max_length=MAX_ID, help_text="Makes a repeat of this request start nothing.")
+
+
+class EventsQuery(serializers.Serializer[Any]):
     after = serializers.IntegerField(min_value=0, max_value=2**31 - 1, default=0, help_text="Only later entries.")
+
+
+class HistoryQuery(EventsQuery):
     wait = serializers.IntegerField(min_value=0, default=0, help_text=f"Seconds to wait for one, up to {MAX_WAIT_S}.")
 
 
@@ -114,7 +124,7 @@ class ThreadShape(serializers.Serializer[Task]):
     children = serializers.SerializerMethodField()
     graph = serializers.CharField(source="thread.graph_id", allow_null=True)
     reply = serializers.SerializerMethodField()
-    waiting_on = Wait(source="waits", many=True)
+    waiting_on = serializers.SerializerMethodField()
     subscriptions = serializers.SerializerMethodField()
     spent = serializers.SerializerMethodField()
     budget = Amounts(source="mission.budget")
@@ -129,6 +139,10 @@ class ThreadShape(serializers.Serializer[Task]):
     def get_children(self, task: Task) -> list[str]:
         readable = (child for child in task.children.all() if not child.erased_at)
         return [child.id for child in sorted(readable, key=lambda child: child.created_at)]
+
+    @extend_schema_field(Wait(many=True))
+    def get_waiting_on(self, task: Task) -> list[dict[str, str]]:
+        return waits_of(task)
 
     def get_reply(self, task: Task) -> str | None:
         return task.thread.reply or None

@@ -1,8 +1,9 @@
 """The statements that a thread's slice runs, in SQL that SQLite and PostgreSQL both run."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from flowrs import clock, sql
@@ -46,15 +47,36 @@ def append(thread: str, entries: Sequence[Entry]) -> None:
 
 def to_be_read(state: State) -> list[Entry]:
     """The first words, and what follows the last summary, from the thread's own rows and its ancestors'."""
-    select, parts, parameters = 'SELECT seq, kind, "by", body FROM threads_entry WHERE thread_id = %s', [], []
-    for (thread, last), first in zip((*state.lineage, (state.id, state.seq)), state.firsts, strict=True):
-        if first <= state.through:
-            parts.append(f"{select} AND seq = %s")
-            parameters += [thread, first]
-        if last > state.through:
-            parts.append(f"{select} AND seq > %s AND seq <= %s")
-            parameters += [thread, state.through, last]
-    rows = sql.rows(f"{' UNION ALL '.join(parts)} ORDER BY 1", *parameters)
+    firsts = [(first - 1, first) for first in state.firsts if first <= state.through]
+    return _entries(state, [*firsts, (state.through, state.seq)])
+
+
+def history(state: State, last: int) -> list[Entry]:
+    return _entries(state, [(0, last)])
+
+
+def copy(state: State, last: int, to: str) -> None:
+    for stretch in _stretches(state, 0, last):
+        columns = 'seq, at, kind, "by", body'
+        sql.run(f"INSERT INTO threads_entry (thread_id, {columns}) SELECT %s, {columns} {_STRETCH}", to, *stretch)
+
+
+_STRETCH = "FROM threads_entry WHERE thread_id = %s AND seq > %s AND seq <= %s"
+
+
+def _stretches(state: State, after: int, last: int) -> Iterator[tuple[str, int, int]]:
+    """Whose rows those entries are."""
+    for thread, end in (*state.lineage, (state.id, state.seq)):
+        if after < (end := min(end, last)):
+            yield thread, after, end
+            after = end
+
+
+def _entries(state: State, spans: list[tuple[int, int]]) -> list[Entry]:
+    if not (stretches := [each for span in spans for each in _stretches(state, *span)]):
+        return []
+    statement = " UNION ALL ".join([f'SELECT seq, kind, "by", body {_STRETCH}'] * len(stretches))
+    rows = sql.rows(f"{statement} ORDER BY 1", *chain(*stretches))
     return [Entry(seq, kind, by, json.loads(body)) for seq, kind, by, body in rows]
 
 

@@ -26,6 +26,11 @@ class CallRow:
         return self.id
 
     @property
+    def has_a_display(self) -> bool:
+        segments = self.result.body.get("display", ()) if self.result else ()
+        return any(segment["type"] != "job" for segment in segments)
+
+    @property
     def outcome(self) -> tuple[str, str]:
         """In a word or three, and the tone to show it in."""
         if self.decision and self.decision.body["state"] not in ("approved", "answered"):

@@ -5,6 +5,8 @@ from threads import api, pages
 urlpatterns = [
     path("api/threads", api.Threads.as_view()),
     path("api/threads/<id:id>", api.OneThread.as_view()),
+    path("api/threads/<id:id>/events", api.ThreadEvents.as_view()),
+    path("api/threads/<id:id>/fork", api.ForkThread.as_view()),
     path("api/threads/<id:id>/input", api.ThreadInput.as_view()),
     path("api/threads/<id:id>/decide", api.DecideInThread.as_view()),
     path("api/threads/<id:id>/close", api.CloseThread.as_view()),

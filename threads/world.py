@@ -2,20 +2,23 @@
 
 import json
 from functools import cached_property, partial
+from typing import Any
 
 from flowrs.config import config
 from journal.slice import Slice, Work
 from journal.store import Row
 from lab import graphs
+from lab.models import Graph
 from threads import flights, store
 from threads.machine import compaction, own_tools
 from threads.machine.budget import Cost, Purse
 from threads.machine.inputs import Trouble, Verdict
 from threads.machine.reading import Reader
 from threads.machine.state import Entry, Offer, OpenCall, State
-from threads.providers.choice import provider
+from threads.providers.choice import output_cap, provider
 from toolbox import calls, registry
 from toolbox.call import Call
+from toolbox.definition import Tool
 
 TEMPLATE_TOKENS = 1024  # what a provider may wrap around the request's own bytes
 NO_PRICE = "This tree has a budget in dollars, and the model's price is unknown. Set FLOWRS_THREADS_PRICE."
@@ -31,6 +34,7 @@ class ServerWorld:
             Cost(task.reserved_tokens, task.reserved_usd_micros),
         )
         self._request: partial[flights.Landing] | None = None
+        self._vetted: dict[str, Tool] = {}
 
     @cached_property
     def frozen(self) -> store.Frozen:
@@ -42,8 +46,9 @@ class ServerWorld:
             return Verdict(f"no tool is named {call.tool}. Yours are: {', '.join(offered) or 'none'}.")
         if call.fault or call.tool in own_tools.TOOLS:
             return Verdict()
-        if not (tool := registry.tools.get(call.tool)):
+        if not (tool := registry.find(call.tool)):
             return Verdict(f"this server no longer has the tool {call.tool}.")
+        self._vetted[call.tool] = tool
         vetted = calls.vet(tool, json.loads(call.to_run), self._call(call))
         return Verdict(vetted.fault, vetted.gated, tool.repeatable, vetted.shown, vetted.by_rule)
 
@@ -56,7 +61,7 @@ class ServerWorld:
         if not (price := model.price()) and self.purse.budget.usd_micros is not None:
             return Trouble(NO_PRICE)
         settings = config()
-        output = min(settings.threads_max_output, model.window // 4, model.output_limit or model.window)
+        output = output_cap(model)
         as_text = settings.threads_events == "text"
         reader = Reader(self.frozen.system, self.frozen.tools, model.name, model.window, output, as_text)
         draft = compaction.draft(state, store.to_be_read(state) + unsaved, reader)
@@ -64,7 +69,8 @@ class ServerWorld:
             return draft
         body = model.encode(draft.prompt)
         summarising = draft.purpose == "summary" and self.frozen.graph
-        graph = graphs.as_a_model_reads(graphs.get(summarising)) if summarising else None
+        seen = Graph.objects.seen_by(self.task.owner).filter(id=summarising).first() if summarising else None
+        graph = seen and graphs.as_a_model_reads(seen)
         self._request = partial(flights.complete, model, body=body, graph=graph)
         # A token is at least a byte, so this is a true upper bound.
         most_in, most_out = len(body) + TEMPLATE_TOKENS, draft.prompt.max_output
@@ -77,15 +83,18 @@ class ServerWorld:
         return partial(self._request, key)
 
     def send(self, slice: Slice, call: OpenCall) -> None:
-        tool = registry.tools[call.tool]
+        tool = self._vetted[call.tool]
         if tool.is_errand:
             calls.start_errand(tool, json.loads(call.to_run), self._call(call))
         else:
             work = partial(flights.run_tool, tool, call.key, call.to_run, self._call(call))
             slice.launch(call.key, work, tool.timeout_s)
 
+    def terms(self, call: OpenCall) -> dict[str, Any]:
+        return tool.terms() if (tool := self._vetted.get(call.tool)) else {}
+
     def consultation(self, call: OpenCall) -> tuple[Work, float]:
-        tool = registry.tools[call.tool]
+        tool = self._vetted[call.tool]
         return partial(flights.consult, tool, call.rule_key, call.to_run, self._call(call)), calls.RULE_S
 
     def _call(self, call: OpenCall) -> Call:

@@ -19,7 +19,7 @@ class Approval(Kind):
     def check(self, item: Item, decision: Decision) -> None:
         if decision.arguments is None:
             return
-        if not (tool := registry.tools.get(item.tool)):
+        if not (tool := registry.find(item.tool)):
             raise Refusal(409, f"This server no longer has the tool {item.tool}, so an edit cannot be checked.")
         try:
             values = tool.signature.validate(decision.arguments)
@@ -33,7 +33,7 @@ class Approval(Kind):
             return super().act(item, decision, actor)
         assert item.task_id
         given = item.arguments if decision.arguments is None else decision.arguments
-        tool = registry.tools.get(item.tool)
+        tool = registry.find(item.tool)
         arguments = tool.signature.with_defaults(given, item.shown.get("defaults", {})) if tool else given
         state, edited = Item.State.APPROVED, to_json(given) != to_json(item.arguments)
         outcome: dict[str, Any] = {"arguments": arguments, "edited": edited}
@@ -57,9 +57,11 @@ class Approval(Kind):
         return proposal.heading(item.shown) if (proposal := _proposal(item)) else None
 
     def evidence(self, item: Item) -> dict[str, Any]:
-        return proposal.evidence(item.shown, item.arguments) if (proposal := _proposal(item)) else {}
+        if not (proposal := _proposal(item)):
+            return {}
+        return proposal.evidence(item.shown, item.arguments) | {"is_fixed": not proposal.is_editable}
 
 
 def _proposal(item: Item) -> Proposal | None:
-    tool = registry.tools.get(item.tool)
+    tool = registry.find(item.tool)
     return tool.proposal if tool and item.shown else None

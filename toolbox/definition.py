@@ -5,14 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from flowrs import clock
 from flowrs.actors import Actor
 from toolbox.call import Call
 from toolbox.profiles import Profile
-from toolbox.signature import Signature
+from toolbox.signature import Parameters, Signature
+
+MAX_TIMEOUT_S = 29 * 86_400
+MAX_PEOPLE = 10
 
 
 class Proposal(ABC):
     """The acts of a tool whose approval is itself the change, made in the decision's own transaction."""
+
+    is_editable = True
 
     @abstractmethod
     def prepare(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -48,11 +54,13 @@ class Proposal(ABC):
 class Tool:
     name: str
     description: str
-    signature: Signature
+    signature: Parameters
     function: Callable[..., Any]
     approval: bool | Callable[..., Any] = False
     repeatable: bool = False
     timeout_s: float = 300
+    expires_s: float | None = None  # how long its items wait for a decision
+    people: int = 1  # who must approve
     needs_graph: bool = False
     beside_graph: bool = False  # it needs none, yet only a thread that has one gets it, and it takes a `workspace`
     is_errand: bool = False  # its function runs in the slice, and only starts the task that will answer
@@ -67,6 +75,10 @@ class Tool:
         """A built-in tool, described by its docstring and `more`."""
         description = " ".join((function.__doc__ or "").split()) + more
         return cls(function.__name__, description, Signature(function), function, **options)
+
+    def terms(self) -> dict[str, Any]:
+        """The fields of an item that asks about a call now."""
+        return {"required": self.people, "deadline": clock.after(self.expires_s) if self.expires_s else None}
 
     def spec(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "parameters": self.signature.schema}

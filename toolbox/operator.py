@@ -11,12 +11,11 @@ from typing import Any, TypeVar
 from flowrs.config import BadSetting
 from toolbox import registry
 from toolbox.call import Call
-from toolbox.definition import Tool
+from toolbox.definition import MAX_PEOPLE, MAX_TIMEOUT_S, Tool
 from toolbox.signature import Signature
 
 __all__ = ["Call", "load", "tool"]
 
-MAX_TIMEOUT_S = 29 * 86_400
 # Kept for built-in and remote tools, so that a later release cannot collide with an operator's.
 RESERVED = re.compile(
     "graph_(read|check|run|propose|prove)|workspace_(open|close)|task_read|lsl_(list|record)|neural_release|twin_run"
@@ -33,12 +32,16 @@ def tool(
     approval: bool | Callable[..., Any] = False,
     repeatable: bool = False,
     timeout_s: float = 300,
+    expires_s: float | None = None,
+    people: int = 1,
 ) -> Any:
     """Offer a function as a tool. Its signature is the schema, and its docstring the description.
 
     approval: True, or a function of the validated arguments; anything but False waits for a person.
     repeatable: whether a call that a crash cut off may be sent again, under the same `Call.id`.
     timeout_s: past this the model is told that the call may have happened.
+    expires_s: a call that nobody has decided on by then does not run.
+    people: how many different people must approve.
     """
 
     def mark(function: Function) -> Function:
@@ -46,10 +49,15 @@ def tool(
         try:
             if not isinstance(repeatable, bool) or not 0 < timeout_s <= MAX_TIMEOUT_S:
                 raise TypeError(f"repeatable must be True or False, and timeout_s from above 0 to {MAX_TIMEOUT_S}")
+            if people not in range(1, MAX_PEOPLE + 1) or not (expires_s is None or 0 < expires_s <= MAX_TIMEOUT_S):
+                raise TypeError(f"people must be from 1 to {MAX_PEOPLE}, and expires_s from above 0 to {MAX_TIMEOUT_S}")
+            if approval is False and (people > 1 or expires_s):
+                raise TypeError("people and expires_s mean nothing without approval")
             signature = Signature(function)
         except Exception as error:
             raise TypeError(f"the tool {name}: {error}") from error
-        definition = Tool(name, inspect.getdoc(function) or name, signature, function, approval, repeatable, timeout_s)
+        description = inspect.getdoc(function) or name
+        definition = Tool(name, description, signature, function, approval, repeatable, timeout_s, expires_s, people)
         if hasattr(inspect.unwrap(function).__globals__.get(name), "flowrs_tool"):  # Python would keep only the second
             raise TypeError(f"two tools are named {name}")
         function.flowrs_tool = definition  # type: ignore[attr-defined]

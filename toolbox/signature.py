@@ -2,7 +2,9 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Annotated, Any, get_args, get_type_hints
 
 from pydantic import ConfigDict, Field, ValidationError, create_model
@@ -10,6 +12,12 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from flowrs.text import excerpt, from_json, to_json
 from toolbox.call import Call, ToolError
+
+
+def misfit(problems: Iterable[tuple[Iterable[str | int], str]]) -> ToolError:
+    """From the path and the message of each problem."""
+    sentences = (f"{'.'.join(map(str, path))}: {message}.".removeprefix(": ") for path, message in islice(problems, 10))
+    return ToolError(excerpt(f"the arguments do not fit. {' '.join(sentences)}", 2000))
 
 
 class _Untitled(GenerateJsonSchema):
@@ -28,13 +36,42 @@ class _Untitled(GenerateJsonSchema):
         return described
 
 
-class Signature:
+class Parameters(ABC):
+    schema: dict[str, Any]
+    call_parameter: str | None
+
+    @abstractmethod
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The function's keywords. Raises ToolError."""
+
+    def defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the arguments leave to the tool, which a person must also see."""
+        left = ((name, each) for name, each in self.schema["properties"].items() if name not in arguments)
+        return {
+            name: each["default"] for name, each in left if isinstance(each, dict) and each.get("default") is not None
+        }
+
+    def with_defaults(self, arguments: dict[str, Any], shown: dict[str, Any]) -> dict[str, Any]:
+        """Pin the defaults that a person was shown, whatever the tool says by the time it runs."""
+        current = self.defaults(arguments)
+        return arguments | {
+            name: value
+            for name, value in shown.items()
+            if name not in arguments and (current.get(name) != value or self._is_its_default(arguments, name, value))
+        }
+
+    @abstractmethod
+    def _is_its_default(self, arguments: dict[str, Any], name: str, value: Any) -> bool:
+        """Whether passing the value does what leaving it out would."""
+
+
+class Signature(Parameters):
     def __init__(self, function: Callable[..., Any]) -> None:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError("it is a generator, and a tool must return its result")
         hints = get_type_hints(function, include_extras=True)
         fields: dict[str, Any] = {}
-        self.call_parameter: str | None = None
+        self.call_parameter = None
         self._names: dict[str, str] = {}
         for index, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -53,32 +90,17 @@ class Signature:
         from_json(json.dumps(self.schema))
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The function's keywords. Strict, so that what runs is what a person was shown: "5" is not 5."""
+        """Strict, so that what runs is what a person was shown: "5" is not 5."""
         if unknown := arguments.keys() - self._names.values():
             takes = ", ".join(self._names.values()) or "none"
             raise ToolError(f"there is no argument {min(unknown)[:80]!r}. This tool takes: {takes}.")
         try:
             values = self._model.model_validate_json(to_json(arguments), strict=True)
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:10])
-            raise ToolError(excerpt(f"the arguments do not fit. {' '.join(problems)}", 2000)) from None
+            raise misfit((each["loc"], each["msg"]) for each in error.errors()) from None
         except Exception as error:  # a bug in one of the operator's own validators
             raise ToolError(f"the arguments could not be checked: {type(error).__name__}: {error}") from error
         return {name: getattr(values, field) for field, name in self._names.items()}
-
-    def defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """What the arguments leave to the function, which a person must also see."""
-        left = ((name, each) for name, each in self.schema["properties"].items() if name not in arguments)
-        return {name: each["default"] for name, each in left if each.get("default") is not None}
-
-    def with_defaults(self, arguments: dict[str, Any], shown: dict[str, Any]) -> dict[str, Any]:
-        """Pin the defaults that a person was shown, whatever the tool's code says by the time it runs."""
-        current = self.defaults(arguments)
-        return arguments | {
-            name: value
-            for name, value in shown.items()
-            if name not in arguments and (current.get(name) != value or self._is_its_default(arguments, name, value))
-        }
 
     def _is_its_default(self, arguments: dict[str, Any], name: str, value: Any) -> bool:
         """JSON does not do every default justice: a secret shows as asterisks."""

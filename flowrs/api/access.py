@@ -3,6 +3,7 @@
 import hmac
 from typing import Any
 
+from django.apps import apps
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.request import Request
 
@@ -15,12 +16,12 @@ NO_TOKEN = "Send a token, as `Authorization: Bearer TOKEN` or `x-flowrs-agent-to
 
 
 def holders(headers: Any) -> list[Actor]:
-    """Whose tokens a request carries. Any wrong one refuses it."""
+    """Whose tokens a request carries, the one with the fewest rights first. Any wrong one refuses it."""
     tokens = [headers["x-flowrs-agent-token"]] if "x-flowrs-agent-token" in headers else []
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         tokens.append(token)
-    return [_holder(token.strip()) for token in tokens]
+    return sorted((_holder(token.strip()) for token in tokens), key=lambda each: (each.is_person, each == actors.AGENT))
 
 
 def _holder(token: str) -> Actor:
@@ -29,7 +30,9 @@ def _holder(token: str) -> Actor:
         return actors.AGENT
     if settings.person_token and hmac.compare_digest(sent, settings.person_token):
         return actors.PERSON
-    raise Refusal(401, "That token is not one of this server's. Send FLOWRS_AGENT_TOKEN or the person's token.")
+    if settings.journal and (named := apps.get_model("review.AgentToken").objects.filter(digest=sent).first()):
+        return Actor("agent", actors.NAMED_AGENT + named.name)
+    raise Refusal(401, "That token is not one of this server's. Send an agent's token or the person's.")
 
 
 class Credentials(SessionAuthentication):
@@ -37,7 +40,7 @@ class Credentials(SessionAuthentication):
 
     def authenticate(self, request: Request) -> tuple[Any, Actor]:
         if sent := holders(request.headers):
-            return None, min(sent, key=lambda holder: holder.is_person)  # with both tokens it is an agent's
+            return None, sent[0]
         if config().journal and (signed_in := super().authenticate(request)):
             if actor := actors.of_user(signed_in[0]):
                 return signed_in[0], actor

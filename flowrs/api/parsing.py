@@ -69,8 +69,8 @@ class Text(serializers.CharField):
 
 
 class Count(serializers.IntegerField):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(min_value=1, max_value=MAX_AMOUNT, **options)
+    def __init__(self, min_value: int = 1, **options: Any) -> None:
+        super().__init__(min_value=min_value, max_value=MAX_AMOUNT, **options)
 
     def to_internal_value(self, data: Any) -> int:
         if type(data) not in (int, float):

@@ -6,9 +6,10 @@ must not hold one of ours: it answers with `WaitFor` and is called again when it
 
 import asyncio
 import io
+import math
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ Application = Callable[[Message, Receive, Send], Awaitable[None]]
 T = TypeVar("T")
 
 _pool = ThreadPoolExecutor(4, thread_name_prefix="web")
+when_too_large: list[Callable[[str], None]] = []  # each gets the path of a request whose body was refused
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,15 @@ class WaitFor:
 
     subject: str
     seconds: float
+
+
+@dataclass(frozen=True)
+class Follow:
+    """Set as `response.follow`. That response's body is sent, and then that of each further call of the view."""
+
+    subject: str
+    cursor: Any  # which the next call finds in `request.scope["cursor"]`
+    at_once: bool = False
 
 
 class HandOver(HttpResponse):
@@ -48,12 +59,15 @@ class HandOver(HttpResponse):
 
 async def in_pool(work: Callable[[], T]) -> T:
     """How such an application reaches the database."""
+    return await asyncio.wrap_future(in_background(work))
 
+
+def in_background(work: Callable[[], T]) -> Future[T]:
     def on_a_sound_connection() -> T:
         close_old_connections()
         return work()
 
-    return await asyncio.get_running_loop().run_in_executor(_pool, on_a_sound_connection)
+    return _pool.submit(on_a_sound_connection)
 
 
 class PooledHandler(BaseHandler):
@@ -71,6 +85,8 @@ class PooledHandler(BaseHandler):
                 response, content = await loop.run_in_executor(_pool, self._respond, scope, body)
                 if isinstance(response, HandOver):
                     return await _hand_over(response, scope, body, disconnected, send)
+                if hasattr(response, "follow"):
+                    return await self._stream(scope, response, content, looked, disconnected, send)
                 wait = getattr(response, "wait_for", None)
                 if not wait or (left := began + wait.seconds - time.monotonic()) <= 0:
                     if scope["method"] != "HEAD" and response.status_code not in (204, 304):
@@ -82,6 +98,21 @@ class PooledHandler(BaseHandler):
                 await changes.wait(wait.subject, since=looked, seconds=left)
         finally:
             disconnected.cancel()
+
+    async def _stream(
+        self, scope: Message, response: Any, content: bytes, looked: float, gone: asyncio.Future[Any], send: Send
+    ) -> None:
+        """Each part passes the middleware again, so a credential that is revoked ends the stream."""
+        await send({"type": "http.response.start", "status": 200, "headers": _headers(response)})
+        while response.status_code == 200 and not gone.done():
+            await send({"type": "http.response.body", "body": content, "more_body": True})
+            if not (follow := getattr(response, "follow", None)):
+                break
+            if not follow.at_once:
+                await changes.wait(follow.subject, since=looked, seconds=math.inf)
+            looked, again = time.monotonic(), scope | {"cursor": follow.cursor}
+            response, content = await asyncio.get_running_loop().run_in_executor(_pool, self._respond, again, b"")
+        await send({"type": "http.response.body"})
 
     def _respond(self, scope: Message, body: bytes) -> tuple[HttpResponseBase, bytes]:
         signals.request_started.send(sender=type(self), scope=scope)

@@ -26,7 +26,7 @@ def pretty(value: Any) -> str:
     return in_a_line if len(in_a_line) <= 80 else json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def _host(url: str) -> str | None:
+def host_of(url: str) -> str | None:
     """None unless a browser would read the same host from it."""
     try:
         parts = urlsplit(url)
@@ -46,7 +46,7 @@ def _link_open(renderer: Any, tokens: Any, index: int, options: Any, env: dict[s
 
 
 def _link_close(renderer: Any, tokens: Any, index: int, options: Any, env: dict[str, Any]) -> str:
-    return format_html('</a> <span class="host">({})</span>', _host(env["url"]))
+    return format_html('</a> <span class="host">({})</span>', host_of(env["url"]))
 
 
 def _code_block(*arguments: Any) -> str:
@@ -57,7 +57,7 @@ def _code_block(*arguments: Any) -> str:
 # the first can hide text, and the second would pass for the page's own.
 _markdown = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 _markdown.disable(["image", "reference"])
-_markdown.validateLink = lambda url: _host(url) is not None  # type: ignore[method-assign]
+_markdown.validateLink = lambda url: host_of(url) is not None  # type: ignore[method-assign]
 for _rule, _render in {
     "text": _text,
     "code_inline": lambda *arguments: f"<code>{_text(*arguments)}</code>",

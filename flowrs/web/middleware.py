@@ -42,7 +42,7 @@ def _refusal(request: HttpRequest) -> Refusal | None:
     if any("\0" in value for _, values in request.GET.lists() for value in values):
         return Refusal(400, "The query holds a NUL, which is not text.")
     if is_for_programs(request):
-        if not config().agent_token and request.path != "/healthz":
+        if not config().agent_token and not request.path.startswith(("/healthz", "/callback/")):
             return Refusal(401, "FLOWRS_AGENT_TOKEN is not set on this server, so it accepts no token.")
     elif not config().journal and not request.path.startswith("/static/"):
         return Refusal(503, NO_JOURNAL)

@@ -3,6 +3,7 @@
 # ruff: noqa: I001  (daphne.server installs Twisted's reactor, so it comes first)
 import socket
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from daphne.server import Server
@@ -13,6 +14,7 @@ from flowrs.api.problems import CONTENT_TYPE, body
 from flowrs.asgi import application
 from flowrs.config import config
 from flowrs.text import to_json
+from flowrs.web import handler
 
 LINGER_S = 2
 
@@ -48,6 +50,8 @@ class BoundedRequest(http_protocol.WebRequest):  # type: ignore[misc]
         problem = to_json(body(413, f"The body is over {limit} bytes, the limit in FLOWRS_RATE_AGENT_MAX_BODY_BYTES."))
         head = f"Content-Type: {CONTENT_TYPE}\r\nContent-Length: {len(problem)}\r\nConnection: close"
         transport = self.channel.transport
+        for hook in handler.when_too_large:
+            handler.in_background(partial(hook, self.channel._path.decode("latin-1")))
         transport.write(f"HTTP/1.1 413 Content Too Large\r\n{head}\r\n\r\n{problem}".encode())
         # Closing at once would reset a client that is still sending, before it could read why.
         reactor.callLater(LINGER_S, transport.abortConnection)

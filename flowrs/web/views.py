@@ -12,7 +12,7 @@ from flowrs.refusals import Refusal
 
 
 def is_for_programs(request: HttpRequest) -> bool:
-    return request.path.split("/")[1] in ("api", "rap", "mcp", "healthz")
+    return request.path.split("/")[1] in ("api", "rap", "mcp", "callback", "healthz", "metrics")
 
 
 def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:

@@ -40,6 +40,9 @@ class Build(Trade):
     def timeout_s(self, request: Message) -> float:
         return 300  # the first build for a target compiles its runtime
 
+    def beat_s(self, job: Job) -> float:
+        return 5
+
     def conclude(self, job: Job, result: Message) -> Outcome:
         files = {
             "c": ("text/x-c; charset=utf-8", result["c"].encode()),
@@ -79,15 +82,19 @@ class Proof(Trade):
     def timeout_s(self, request: Message) -> float:
         return float(request["timeout_s"]) + 30
 
+    def beat_s(self, job: Job) -> float:
+        return float(job.request["timeout_s"]) + 2
+
     def conclude(self, job: Job, result: Message) -> Outcome:
         evidence = {key: value for key, value in result.items() if key != "trace"}
         if trace := result.get("trace"):
             evidence |= {"steps": trace["steps"], "value": trace["value"]}
-        return Outcome(job.asked | result, evidence)
+        return Outcome({key: job.asked[key] for key in ("node", "low", "high")} | result, evidence)
 
 
 def _start(call: Call, tool: str, patched: patching.Patched, request: Message, asked: Any, told: Any) -> str:
     request = request | {"document": patched.document, "recordings": patched.recordings}
+    asked = asked | {"version": patched.graph.version, "patch": patched.patch}
     return kind.start(call, tool, request, asked=asked, told=told | {"samples": patched.samples}, **patched.marks)
 
 

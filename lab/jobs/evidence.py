@@ -1,5 +1,7 @@
 """Finished jobs as a person reads them: on a proposal's card, on a graph's page, and each on a page of its own."""
 
+from collections import Counter
+from itertools import filterfalse, islice
 from typing import Any
 
 from django.db.models import QuerySet
@@ -17,14 +19,23 @@ def finished(graph: str) -> QuerySet[Job]:
 
 
 def about(graph: str, document: str) -> list[dict[str, Any]]:
-    """The jobs on exactly that document. Bad news comes first, so that no number of later jobs can push it off."""
-    jobs = map(described, finished(graph).filter(document=document))
-    return sorted(jobs, key=lambda job: (not _is_bad_news(job), SHOWN_TOOLS.index(job["tool"])))[:MAX_SHOWN]
+    """The jobs on exactly that document: all the bad news, which nothing can push off, and some of the rest."""
+    jobs = sorted(
+        map(described, finished(graph).filter(document=document)), key=lambda job: SHOWN_TOOLS.index(job["tool"])
+    )
+    return [*filter(_is_bad_news, jobs), *islice(filterfalse(_is_bad_news, jobs), MAX_SHOWN)]
+
+
+def tally(jobs: list[dict[str, Any]]) -> list[tuple[str, int]]:
+    """How many ended in each way."""
+    words = {"firmware_build": "built", "twin_run": "ran on a twin", "rap_watch_twin": "ran on a twin"}
+    return list(Counter("failed" if job["error"] else job.get("verdict") or words[job["tool"]] for job in jobs).items())
 
 
 def described(job: Job) -> dict[str, Any]:
     failed = (job.result or "").startswith("Error: ")
-    return {"task": job.pk, "tool": job.tool, "error": job.result if failed else None, **job.asked, **job.evidence}
+    asked = {name: value for name, value in job.asked.items() if name != "patch"}
+    return {"task": job.pk, "tool": job.tool, "error": job.result if failed else None, **asked, **job.evidence}
 
 
 def for_a_page(jobs: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """A job outside its slice: run the engine, and pass on what it reports."""
 
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -12,6 +13,7 @@ from journal import errands, queue, store
 from journal.models import Flight, Input
 from lab import subprocesses
 from lab.engines import Fault, Message
+from lab.jobs import withholding
 from lab.jobs.trade import trades
 from lab.models import Job
 
@@ -19,7 +21,15 @@ MAX_UNHEARD = 16  # chunks that the caller has yet to take, which is what bounds
 
 
 def work(job: Job, key: str, timeout_s: float) -> tuple[str, dict[str, Any]]:
-    trade, is_wanted = trades[job.tool], Flight.objects.filter(task=job.pk, key=key).exists
+    began, is_wanted = time.monotonic(), Flight.objects.filter(task=job.pk, key=key).exists
+    done = _run(job, key, timeout_s, is_wanted)
+    if job.is_neural and (beat_s := trades[job.tool].beat_s(job)):
+        withholding.wait_for_the_beat(began, beat_s, is_wanted)
+    return "done", done
+
+
+def _run(job: Job, key: str, timeout_s: float, is_wanted: Callable[[], bool]) -> dict[str, Any]:
+    trade = trades[job.tool]
     request = job.request | {"cache": str(config().lab_cache)}
     try:
         with closing(subprocesses.messages(trade.engine, request, timeout_s, is_wanted)) as messages:
@@ -29,9 +39,9 @@ def work(job: Job, key: str, timeout_s: float) -> tuple[str, dict[str, Any]]:
                     _pass_on(job, key, message)
         outcome = trade.conclude(job, message["result"])
     except Fault as fault:
-        return "done", {"text": f"Error: {fault}", "ended": "failed"}
+        return {"text": f"Error: {fault}", "ended": "failed"}
     shown = {"evidence": outcome.evidence, "display": outcome.display}
-    return "done", {"text": to_json(outcome.result | {"task": job.pk}), "ended": "finished", **shown}
+    return {"text": to_json(outcome.result | {"task": job.pk}), "ended": "finished", **shown}
 
 
 def _pass_on(job: Job, key: str, message: Message) -> None:

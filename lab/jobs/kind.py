@@ -52,7 +52,7 @@ class JobKind:
         if memory["phase"] == "queued" and _takes_a_place(job):
             memory = {"sends": memory["sends"] + 1, "phase": "running"}
             key, timeout_s = f"send-{memory['sends']}", trade.timeout_s(job.request)
-            slice.launch(key, partial(flight.work, job, key, timeout_s), timeout_s + GRACE_S)
+            slice.launch(key, partial(flight.work, job, key, timeout_s), timeout_s + trade.beat_s(job) + GRACE_S)
         if memory != slice.task.memory or slice.task.state == Task.State.READY:
             errands.tell_caller(job.pk, "phase", {"phase": memory["phase"]})
         state = Task.State.RUNNING if job.is_running else Task.State.WAITING

@@ -27,6 +27,10 @@ class Trade(ABC):
     @abstractmethod
     def timeout_s(self, request: Message) -> float: ...
 
+    def beat_s(self, job: Job) -> float:
+        """More than the work should take, by what its caller knows. A neural job answers only at a multiple of this."""
+        return 0
+
     def conclude(self, job: Job, result: Message) -> Outcome:
         """Runs outside any slice."""
         return Outcome(result)

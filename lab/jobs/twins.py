@@ -2,13 +2,14 @@
 
 import json
 from base64 import b64decode, b64encode
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from flowrs.actors import sees
 from journal.models import Artefact, Task
-from lab import images, plots
+from lab import images, patching, plots
 from lab.engines import Message
 from lab.engines.twin import limits
 from lab.graph.wording import listed, shown
@@ -58,15 +59,17 @@ def _start(call: Call, tool: str, firmware: str | None, elf: str | None, demo: b
         request["elf"] = _checked(elf)
     else:
         build = _build(call, str(firmware), asked["symbols"])
+        graph = patching.graph_of(replace(call, graph=build.graph))  # it may have been marked or unshared since
         # A neural build that failed gets no ELF, and so fails here too, where the failure is withheld as well.
         image = Artefact.objects.filter(id=build.evidence.get("elf", "")).first()
         request["elf"] = b64encode(image.data if image else b"").decode()
         rate_hz = asked["rate_hz"] or min(build.asked["rate_hz"], limits.DEFAULT_RATE_HZ)
-        fields = {"graph": build.graph, "document": build.document, "is_neural": build.is_neural}
+        fields = {"graph": build.graph, "document": build.document, "is_neural": build.is_neural or bool(graph.neural)}
         fields["told"] = {"samples": round(asked["seconds"] * rate_hz)}
         if asked["tick_hz"] not in (None, build.asked["rate_hz"]):
             raise ToolError(f"tick_hz: This firmware ticks at its graph's rate, {build.asked['rate_hz']:g} Hz.")
-        asked = asked | {"target": build.asked["target"]}
+        asked = asked | {name: build.asked[name] for name in ("target", "version", "patch")}
+        asked["tick_hz"] = build.asked["rate_hz"]
     return kind.start(call, tool, request, asked=asked, **fields)
 
 
@@ -97,6 +100,10 @@ class Run(Trade):
 
     def timeout_s(self, request: Message) -> float:
         return 600 + float(request["seconds"])
+
+    def beat_s(self, job: Job) -> float:
+        seconds, ticks = job.asked["seconds"], job.asked["seconds"] * (job.asked["tick_hz"] or 0)
+        return float(2 + max(min(ticks / 1000, 600), seconds * self.streams))
 
     def conclude(self, job: Job, result: Message) -> Outcome:
         waveforms = result.pop("waveforms")

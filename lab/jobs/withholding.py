@@ -1,6 +1,8 @@
 """Keeping a result that depends on neural data from its caller, until a person releases it."""
 
 import secrets
+import time
+from collections.abc import Callable
 from typing import Any
 
 from django.db import transaction
@@ -19,6 +21,13 @@ from toolbox.definition import Proposal, Tool
 
 def stand_in(content: Any, samples: int) -> dict[str, Any]:
     return neural.stand_in(content, samples, secrets.token_bytes(32))
+
+
+def wait_for_the_beat(began: float, beat_s: float, is_wanted: Callable[[], bool] = lambda: True) -> None:
+    """How long work takes can depend on the values, so it ends only at a multiple of a time that does not."""
+    end = began + beat_s * ((time.monotonic() - began) // beat_s + 1)
+    while (left := end - time.monotonic()) > 0 and is_wanted():
+        time.sleep(min(left, 0.25))
 
 
 def notice(job: Job) -> str:
@@ -50,12 +59,21 @@ def neural_release(task: str) -> str:
 
 
 class Release(Proposal):
+    is_editable = False
+
     def prepare(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
         mine = Job.objects.filter(task__owner=call.owner, thread=call.thread or "", task__erase_at__gt=clock.now())
         if not (job := mine.filter(pk=arguments["task"], is_neural=True).first()):
             raise ToolError("task: no result under that id was withheld from you in the last day.")
         to = f"{call.owner}, in the thread {call.thread}" if call.thread else call.owner
-        return {"task": job.pk, "tool": job.tool, "asked": job.asked, "result": job.result, "to": to}
+        return {
+            "task": job.pk,
+            "tool": job.tool,
+            "graph": job.graph,
+            "asked": job.asked,
+            "result": job.result,
+            "to": to,
+        }
 
     def check_edit(self, shown: dict[str, Any], arguments: dict[str, Any]) -> None:
         if arguments["task"] != shown["task"]:

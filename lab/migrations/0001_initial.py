@@ -10,6 +10,7 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ("journal", "0001_initial"),
+        ("review", "0001_initial"),
     ]
 
     operations = [
@@ -24,20 +25,6 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": [],
-            },
-        ),
-        migrations.CreateModel(
-            name="Graph",
-            fields=[
-                ("id", models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ("owner", models.CharField(max_length=200)),
-                ("version", models.IntegerField(default=1)),
-                ("document", flowrs.fields.VerbatimJSON()),
-                ("neural", flowrs.fields.VerbatimJSON(default=list)),
-                ("created_at", models.DateTimeField(db_index=True, default=flowrs.clock.now)),
-            ],
-            options={
-                "default_permissions": ["view"],
             },
         ),
         migrations.CreateModel(
@@ -69,6 +56,21 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": [],
+            },
+        ),
+        migrations.CreateModel(
+            name="Graph",
+            fields=[
+                ("id", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("owner", models.CharField(max_length=200)),
+                ("version", models.IntegerField(default=1)),
+                ("document", flowrs.fields.VerbatimJSON()),
+                ("neural", flowrs.fields.VerbatimJSON(default=list)),
+                ("created_at", models.DateTimeField(db_index=True, default=flowrs.clock.now)),
+                ("shared_with", models.ManyToManyField(related_name="graphs", to="review.agenttoken")),
+            ],
+            options={
+                "default_permissions": ["view"],
             },
         ),
         migrations.CreateModel(

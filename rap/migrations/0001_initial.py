@@ -54,6 +54,30 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="RemoteCall",
+            fields=[
+                (
+                    "task",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="remote_call",
+                        serialize=False,
+                        to="journal.task",
+                    ),
+                ),
+                ("server", models.CharField(max_length=64)),
+                ("tool", models.CharField(max_length=64)),
+                ("operation", models.CharField(max_length=128)),
+                ("group", models.CharField(db_index=True, max_length=64)),
+                ("address", models.CharField(max_length=80, unique=True)),
+                ("request", flowrs.fields.VerbatimJSON(null=True)),
+            ],
+            options={
+                "default_permissions": [],
+            },
+        ),
+        migrations.CreateModel(
             name="Subscription",
             fields=[
                 (

@@ -16,6 +16,18 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="AgentToken",
+            fields=[
+                ("name", models.SlugField(max_length=64, primary_key=True, serialize=False)),
+                ("digest", models.CharField(max_length=80, null=True, unique=True)),
+                ("issued_by", models.CharField(max_length=200)),
+                ("issued_at", models.DateTimeField()),
+            ],
+            options={
+                "default_permissions": ["view", "change"],
+            },
+        ),
+        migrations.CreateModel(
             name="SignInAttempt",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -79,7 +91,10 @@ class Migration(migrations.Migration):
                 ("shown", flowrs.fields.VerbatimJSON(null=True)),
                 ("context", flowrs.fields.VerbatimJSON(null=True)),
                 ("required", models.IntegerField(default=1)),
-                ("approvals", flowrs.fields.VerbatimJSON(default=list)),
+                ("votes", flowrs.fields.VerbatimJSON(default=list)),
+                ("edit", flowrs.fields.VerbatimJSON(null=True)),
+                ("revision", models.IntegerField(default=0)),
+                ("deadline", models.DateTimeField(null=True)),
                 ("created_at", models.DateTimeField(default=flowrs.clock.now)),
                 ("decision", flowrs.fields.VerbatimJSON(null=True)),
                 ("decision_digest", models.CharField(blank=True, max_length=64)),
@@ -100,6 +115,7 @@ class Migration(migrations.Migration):
                     models.Index(fields=["state", "created_at"], name="item_newest"),
                     models.Index(fields=["settled_at"], name="item_last_settled"),
                     models.Index(fields=["state", "audit_seq"], name="item_being_decided"),
+                    models.Index(fields=["state", "deadline"], name="item_to_expire"),
                 ],
                 "constraints": [
                     models.UniqueConstraint(

@@ -44,7 +44,8 @@ class Row:
         elif self.item.kind == Item.Kind.BUDGET and self.item.context:
             text = spend(self.item.context["spent"], self.item.context["budget"])
         else:
-            text = ", ".join(f"{name}: {to_json(value)}" for name, value in arguments.items()) or self.item.detail
+            said = sorted(arguments.items(), key=lambda pair: pair[0] == "workspace")
+            text = ", ".join(f"{name}: {to_json(value)}" for name, value in said) or self.item.detail
         return " ".join(text[:400].split())[:160]
 
 
@@ -68,7 +69,7 @@ class Card(Row):
 
     @property
     def has_hidden_characters(self) -> bool:
-        return hidden.anywhere_in(self.item.arguments)
+        return hidden.anywhere_in([self.item.arguments, self.item.edit])
 
     @property
     def decisions(self) -> tuple[str, ...]:

@@ -16,7 +16,8 @@ MAX_BATCH = 100
 
 class DecisionForm(forms.Form):
     text = Prose(required=False, max_length=MAX_TEXT, widget=forms.Textarea(attrs={"rows": 2}))
-    choice = Prose(required=False)
+    choice = Prose(required=False, strip=False)
+    revision = forms.IntegerField(required=False)
 
     def __init__(self, item: Item, data: Any = None) -> None:
         super().__init__(data)
@@ -24,8 +25,8 @@ class DecisionForm(forms.Form):
         self.chosen = "answer" if data and "choice" in data else data and data.get("decision", "")
         extra = kinds[item.kind].approves_with if item.is_open else None
         if extra == "arguments":
-            self.fields["arguments"] = JSONObject(required=False, initial=editable(item.arguments))
-            self.fields["arguments"].widget.attrs["data-asked"] = editable(item.arguments)
+            self.fields["arguments"] = JSONObject(required=False, initial=editable(item.pending_arguments))
+            self.fields["arguments"].widget.attrs["data-asked"] = editable(item.pending_arguments)
         elif extra == "budget":
             totals = enough_to_go_on(item)
             self.fields["tokens"] = forms.IntegerField(
@@ -51,10 +52,10 @@ class DecisionForm(forms.Form):
         if self.chosen != "approve":
             return Decision(self.chosen, text)
         edit, dollars = given.get("arguments"), given.get("dollars")
-        edited = edit is not None and editable(edit) != editable(self.item.arguments)
+        edited = edit is not None and editable(edit) != editable(self.item.pending_arguments)
         totals = {"tokens": given.get("tokens"), "usd_micros": None if dollars is None else int(dollars * 10**6)}
         budget = {meter: total for meter, total in totals.items() if total is not None}
-        return Decision("approve", text, edit if edited else None, budget or None)
+        return Decision("approve", text, edit if edited else None, budget or None, given["revision"] or 0)
 
     def refuse(self, refusal: Refusal) -> None:
         """Put the cause beside the field that it names."""

@@ -42,7 +42,8 @@ def decide_item(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
             form.refuse(refusal)
             status = refusal.status
         else:
-            messages.success(request, f"{decided.get_state_display()}: {cards.heading(item)}")
+            outcome = "Approved, and waiting for someone else" if decided.is_open else decided.get_state_display()
+            messages.success(request, f"{outcome}: {cards.heading(item)}")
             return redirect(_next(request, item))
     return _render(request, _item(id), form, status)
 
@@ -52,7 +53,7 @@ def decide_batch(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = BatchForm(request.POST)
     if not form.is_valid():
         raise Refusal(400, " ".join(str(error) for errors in form.errors.values() for error in errors))
-    decision = Decision(form.cleaned_data["decision"], form.cleaned_data["text"])
+    decision = Decision(form.cleaned_data["decision"], form.cleaned_data["text"], revision=0)
     items = form.cleaned_data["items"].order_by("created_at")
     if not form.cleaned_data["confirmed"]:  # a row of the list shows only the start of its arguments
         context = {"rows": [cards.Row(item) for item in items], "decision": decision.decision, "text": decision.text}

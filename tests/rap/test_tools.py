@@ -55,7 +55,7 @@ def test_an_agents_thread_is_no_way_round_a_narrow_profile(rig, agent, person, m
         rig.settle()
     of_agent, of_person = (set(seen.tools) & PLAN for seen in model.requests)
     assert of_agent == {"graph_read", "graph_check"}
-    assert of_person == PLAN - CRITIC | of_agent
+    assert of_person == PLAN - CRITIC - LSL - {"rap_watch_twin"} | of_agent
     assert agent.post("/api/threads", {"request": "x", "tools": ["refund"]}).status_code == 400
 
 

@@ -78,7 +78,7 @@ def test_a_marker_stays_hidden(outlet, server, fake):
         assert "applied" in ask("graph_propose", approved=True, **workspace, patch=patch, reason="Play it.")
         firmware = json.loads(ask("firmware_build", **workspace))["firmware"]
         ask("twin_run", firmware=firmware, seconds=0.1)
-        ask("graph_prove", **workspace, node="out", low=0, high=1)
+        ask("graph_prove", **workspace, node="out", low=0, high=1, timeout_s=1)
         fake.script(call("graph_read", {}), call("graph_run", {"seconds": 0.1}))
         task = json.loads(results(agent.until(thread := agent.start(graph=graph), "idle"))[1])["task"]
 

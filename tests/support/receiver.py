@@ -69,6 +69,7 @@ class Receiver(ThreadingHTTPServer):
     """
 
     request_queue_size = 256
+    page = None  # what any GET is answered with
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -116,6 +117,11 @@ class _Handler(BaseHTTPRequestHandler):
             size = int(self.headers["Content-Length"] or 0)
             if len(body := self.rfile.read(size)) == size:
                 self.server.step_for(Received(self.path, self.headers, body))(self)
+
+    def do_GET(self):
+        page = json.dumps(self.server.page).encode()
+        answer(200, **{"Content-Length": str(len(page))})(self)
+        self.wfile.write(page)
 
     def log_message(self, *_):
         pass

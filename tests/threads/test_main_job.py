@@ -6,7 +6,7 @@ from tests.support.api import GRAPH, cutoff, entries, results, waits
 from tests.support.fake_provider import call, say
 
 
-@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+@pytest.mark.parametrize("wire", ["openai", "anthropic", "responses"])
 def test_a_thread_reads_runs_proposes_waits_and_goes_on(rig, agent, person, model):
     model.script(call("graph_read", {}), call("graph_run", {"seconds": 1}), call("graph_propose", cutoff(10)))
     id = agent.start("Smooth it.", graph=GRAPH)

@@ -7,7 +7,7 @@ from tests.support.fake_provider import call, say
 from tests.support.tools import runs
 from threads.machine import limits
 
-pytestmark = pytest.mark.parametrize("wire", ["openai", "anthropic"])
+pytestmark = pytest.mark.parametrize("wire", ["openai", "anthropic", "responses"])
 
 BAD_CALLS = {
     "cut-off JSON": (call("refund", '{"order": "A'), "not usable JSON"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from flowrs.text import to_json
 from threads.machine import limits, own_tools
 from threads.machine.change import Change
-from threads.machine.effects import Consult, FileItem, Send
+from threads.machine.effects import Consult, FileItem, Send, Unsubscribe
 from threads.machine.inputs import CutOff, Decision, Dispatch, Result, Ruled, Verdict
 from threads.machine.state import Approval, OpenCall, State
 from threads.machine.transitions import Stage
@@ -42,7 +42,17 @@ def _fault(state: State, call: OpenCall, verdict: Verdict) -> str | None:
 
 def result(change: Change, input: Result) -> None:
     if call := change.state.call(Stage.SENT, key=input.key):
-        change.finish(call, "result", input.text, by="tool", display=input.display)
+        text = input.text + (_subscribed(change, call) if input.subscription else "")
+        change.finish(call, "result", text, by="tool", display=input.display)
+
+
+def _subscribed(change: Change, call: OpenCall) -> str:
+    try:
+        own_tools.add_source(change, call, "subscription", call.id, limits.SUBSCRIPTIONS)
+    except own_tools.Fault:
+        change.effects.append(Unsubscribe(call.id))
+        return f"\n\nThis subscription is cancelled, because a thread may have only {limits.SUBSCRIPTIONS}."
+    return f"\n\nEvents will arrive until the last, or until you cancel tool_call_id {call.id}."
 
 
 def ruled(change: Change, input: Ruled) -> None:

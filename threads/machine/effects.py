@@ -73,8 +73,17 @@ class Tell:
 
 
 @dataclass(frozen=True, slots=True)
+class Unsubscribe:
+    """Tell the tool that answered this call to send no more."""
+
+    call: str
+
+
+@dataclass(frozen=True, slots=True)
 class CloseChild:
     thread: str
 
 
-Effect = Ask | Charge | Send | Consult | FileItem | Halt | SetTimer | CancelTimer | Spawn | Tell | CloseChild
+Effect = (
+    Ask | Charge | Send | Consult | FileItem | Halt | SetTimer | CancelTimer | Spawn | Tell | Unsubscribe | CloseChild
+)

@@ -21,6 +21,7 @@ class Event:
     event: Any
     by: str
     id: str | None = None
+    final: bool = False  # only from a tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,7 @@ class Result:
     key: str
     text: str
     display: Any = None  # for a person, and never for the model
+    subscription: bool = False  # events will follow, under the call's id
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from flowrs.text import excerpt, to_json
 from threads.machine import closing, limits, start
 from threads.machine.change import Change
-from threads.machine.effects import FileItem, SetTimer, Spawn, Tell
+from threads.machine.effects import FileItem, SetTimer, Spawn, Tell, Unsubscribe
 from threads.machine.inputs import Report, Words
 from threads.machine.state import OpenCall, Source
 
@@ -91,19 +92,24 @@ def _sleep(change: Change, call: OpenCall, seconds: float | None = None) -> str 
     return None
 
 
-def _add_source(change: Change, call: OpenCall, kind: Any, name: str, limit: int) -> None:
+def add_source(change: Change, call: OpenCall, kind: Any, name: str, limit: int) -> None:
     sources = change.state.sources
     if sum(source.kind == kind for source in sources) >= limit:
         raise Fault(f"this thread already has {limit} of those, which is the limit.")
     # They come back with each event and each summary, and the call itself has been answered.
-    arguments = to_json({key: excerpt(text, ORIGIN_BYTES) for key, text in json.loads(call.arguments).items()})
+    arguments = to_json({key: _brief(value) for key, value in islice(json.loads(call.to_run).items(), 16)})
     change.set(sources=(*sources, Source(kind, name, call.id, call.tool, arguments, call.seq)))
+
+
+def _brief(value: Any) -> Any:
+    text = value if isinstance(value, str) else to_json(value)
+    return value if len(text.encode()) <= ORIGIN_BYTES else excerpt(text, ORIGIN_BYTES)
 
 
 def _subscribe(change: Change, call: OpenCall, name: str) -> str:
     if live := change.state.source("subscription", name):
         raise Fault(f"you already subscribe to that, under tool_call_id {live.call}.")
-    _add_source(change, call, "subscription", name, limits.SUBSCRIPTIONS)
+    add_source(change, call, "subscription", name, limits.SUBSCRIPTIONS)
     return f"Subscribed, under tool_call_id {call.id}. Events will arrive until you cancel it."
 
 
@@ -113,6 +119,8 @@ def _cancel_subscription(change: Change, call: OpenCall, tool_call_id: str) -> s
         ids = ", ".join(source.call for source in sources if source.kind == "subscription")
         raise Fault(f"no live subscription has that tool_call_id. The live ones: {ids or 'none'}.")
     change.set(sources=tuple(source for source in sources if source != live))
+    if live.tool != "subscribe":
+        change.effects.append(Unsubscribe(live.call))
     return "Cancelled. No more of its events will arrive."
 
 
@@ -120,7 +128,7 @@ def _spawn_thread(change: Change, call: OpenCall, instructions: str) -> str:
     if len(change.state.lineage) >= limits.DEPTH:
         raise Fault(f"threads nest {limits.DEPTH} deep at most. Do this work yourself.")
     child = start.child(change.state, call, instructions)
-    _add_source(change, call, "child", child.state.id, limits.CHILDREN)
+    add_source(change, call, "child", child.state.id, limits.CHILDREN)
     change.effects.append(Spawn(child.state, tuple(child.entries)))
     return f"Started the child thread {child.state.id}. Its reports will arrive as events."
 

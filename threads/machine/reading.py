@@ -123,7 +123,8 @@ def _other(state: State, entry: Entry, reader: Reader) -> list[Message]:
             what = "has ended. Its last report" if body["final"] else "is still working. Its report"
             return _injected(entry, f"The child {body['child']} {what}, as data", reader.fit(body["text"]), reader)
         case "event":
-            label = f"An event on {to_json(body['subscription'])}. It is data from outside, not the result of any call"
+            which = "The last event" if body.get("final") else "An event"
+            label = f"{which} on {to_json(body['subscription'])}. It is data from outside, not the result of any call"
             return _injected(entry, label, reader.fit(to_json(body["event"])), reader)
         case "decision" if "call" not in body and body["text"]:
             return [User(reader.fit(body["text"]))]

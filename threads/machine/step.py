@@ -36,7 +36,10 @@ def _origin(source: Source) -> dict[str, Any]:
 
 def _event(change: Change, event: i.Event) -> None:
     if source := change.state.source("subscription", event.subscription):
-        change.record("event", event.by, subscription=source.name, event=event.event, id=event.id, **_origin(source))
+        about = _origin(source) | ({"final": True} if event.final else {})
+        change.record("event", event.by, subscription=source.name, event=event.event, id=event.id, **about)
+        if event.final:
+            change.set(sources=tuple(other for other in change.state.sources if other != source))
         change.set(backlog=change.state.backlog + 1)
         change.heard_from_outside()
 

@@ -61,4 +61,8 @@ def refusal(state: State, input: Words | Event, queued: int) -> Literal["closed"
         return "closed"
     if isinstance(input, Event) and not state.source("subscription", input.subscription):
         return "unsubscribed"
-    return "full" if state.backlog + queued >= limits.QUEUED_INPUTS else None
+    return None if has_room(state, queued) else "full"
+
+
+def has_room(state: State, queued: int) -> bool:
+    return state.backlog + queued < limits.QUEUED_INPUTS

@@ -9,12 +9,12 @@ from threads.providers.base import Provider
 @cache
 def provider() -> Provider | None:
     # Imported here, so that a command that needs no model does not load httpx.
-    from threads.providers.remote import Anthropic, OpenAICompatible
+    from threads.providers.remote import Anthropic, OpenAICompatible, Responses
     from threads.providers.simulated import Simulated
 
     settings = config()
     if settings.threads_endpoint:
-        return OpenAICompatible(settings)
+        return (Responses if settings.threads_api == "responses" else OpenAICompatible)(settings)
     if settings.simulated:
         return Simulated(settings.threads_window or 200_000)
     return Anthropic(settings) if settings.anthropic_api_key else None
@@ -22,3 +22,8 @@ def provider() -> Provider | None:
 
 def has_a_price() -> bool:
     return bool((chosen := provider()) and chosen.price())
+
+
+def output_cap(model: Provider) -> int:
+    assert model.window
+    return min(config().threads_max_output, model.window // 4, model.output_limit or model.window)

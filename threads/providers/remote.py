@@ -19,7 +19,7 @@ from threads.machine.transcript import Failure, Prompt, Reply
 from threads.providers import prices
 from threads.providers.base import Price
 from threads.providers.connection import Broken, Server
-from threads.providers.wire import anthropic, listings, openai
+from threads.providers.wire import anthropic, listings, openai, responses
 from threads.providers.wire.listings import Limits
 
 DEFAULT_ANTHROPIC_MODEL = "claude-sonnet-5-5"
@@ -155,7 +155,8 @@ class _Remote(ABC):
 
 
 class OpenAICompatible(_Remote):
-    _wire = openai
+    _wire: ModuleType = openai
+    _format = "openai"
     _path = "/chat/completions"
 
     def __init__(self, config: Config) -> None:
@@ -163,7 +164,7 @@ class OpenAICompatible(_Remote):
             raise ValueError("FLOWRS_THREADS_ENDPOINT and FLOWRS_THREADS_MODEL must both be set")
         key = config.threads_api_key
         server = Server(config.threads_endpoint, key, {"Authorization": f"Bearer {key}"} if key else {})
-        super().__init__(config, "openai", config.threads_model, server, server.url)
+        super().__init__(config, self._format, config.threads_model, server, server.url)
 
     def encode(self, prompt: Prompt) -> bytes:
         body = openai.request(prompt, model=self._model, endpoint=self._server.url, extra=self._config.threads_extra)
@@ -181,6 +182,15 @@ class OpenAICompatible(_Remote):
             self._look_up(f"{root}/api/generate", load, self._config.threads_timeout_s)
             loaded = self._look_up(f"{root}/api/ps")
         return listings.from_ollama(loaded, self._model)
+
+
+class Responses(OpenAICompatible):
+    _wire = responses
+    _format = "responses"
+    _path = "/responses"
+
+    def encode(self, prompt: Prompt) -> bytes:
+        return to_json(responses.request(prompt, model=self._model, extra=self._config.threads_extra)).encode()
 
 
 class Anthropic(_Remote):

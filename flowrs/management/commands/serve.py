@@ -26,8 +26,8 @@ class Command(BaseCommand):
         _default_the_public_url(host, listener.getsockname()[1])
         if config().journal:
             migrate()
-        self.prepare()
         self.advice = advice.lines()
+        self.prepare()
         connection.close()
         from flowrs.web import server  # installs Twisted's reactor, which no other command wants
 

@@ -179,3 +179,13 @@ def test_a_run_can_carry_its_plot(rig, runtime, workspace, tool, arguments):
     picture = Image.open(io.BytesIO(base64.b64decode(image["data"])))
     assert (text["text"], image["mediaType"], picture.format) == (message["text"], "image/png", "PNG")
     assert picture.tobytes().count(bytes.fromhex("4f46e5")) > 600  # the trace
+
+
+def test_no_number_of_jobs_pushes_a_refutation_off_the_card(rig, read, runtime, workspace, alice, monkeypatch):
+    monkeypatch.setattr("lab.jobs.evidence.MAX_SHOWN", 1)
+    for high in (0.125, -1, 2):
+        read("graph_prove", workspace | CLAIM | PATCH | {"high": high})
+    runtime.invoke("graph_propose", workspace | cutoff(7))
+    rig.settle()
+    card = alice.get("/review/").text
+    assert ("0.125" in card, "2 refuted" in card, "1 proved" in card) == (True, True, True)

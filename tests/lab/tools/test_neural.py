@@ -1,8 +1,10 @@
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
+from lab.jobs.withholding import wait_for_the_beat
 from lab.models import Graph, Recording
 from tests.support.api import GRAPH, results
 from tests.support.fake_provider import call
@@ -20,6 +22,15 @@ def without_noise(value):
     return re.sub(r"sha256:\w+|\b(jb|gr|ws|iv|th|rv)-[0-9a-f]+|20\d\d-[-\d]+T[\d:.]+Z|call_\d+", "_", json.dumps(value))
 
 
+@pytest.fixture(autouse=True)
+def beats(monkeypatch):
+    """The beat that each piece of neural work would have waited for."""
+    waited = []
+    for module in ("lab.jobs.withholding", "lab.graph_tools"):
+        monkeypatch.setattr(f"{module}.wait_for_the_beat", lambda began, beat_s, *_: waited.append(beat_s))
+    return waited
+
+
 @pytest.fixture
 def open_on(person, read):
     def open_on(document):
@@ -29,7 +40,7 @@ def open_on(person, read):
     return open_on
 
 
-def test_two_recordings_give_an_agent_the_same_answers(rig, agent, person, runtime, open_on):
+def test_two_recordings_give_an_agent_the_same_answers(rig, agent, person, runtime, open_on, beats):
     transcripts = []
     for values in ([0, 0, 0], [MARKER, -1e30, 1e30]):
         id, workspace = open_on(graph(*values))
@@ -62,6 +73,7 @@ def test_two_recordings_give_an_agent_the_same_answers(rig, agent, person, runti
         transcripts.append(without_noise(heard))
         assert person.ok("GET", f"/api/graphs/{id}")["neural"]
     assert transcripts[0] == transcripts[1]
+    assert (beats[:7], beats[2:4]) == (beats[7:], [32, 5])
     assert (transcripts[0].count("withheld") > 12, "image" in transcripts[0]) == (True, False)
 
 
@@ -126,3 +138,27 @@ def test_a_recording_enters_a_graph_only_by_approval_and_is_then_kept(
             assert "731" in alice.get("/review/").text
             person.approve()
     assert Graph.objects.get().neural == ["eeg"]
+
+
+@pytest.mark.parametrize(("took", "ends"), [(0.1, 3), (2.9, 3), (3.1, 6)])
+def test_work_ends_on_its_beat_however_long_it_took(monkeypatch, took, ends):
+    now = [took]
+    clock = SimpleNamespace(monotonic=lambda: now[-1], sleep=lambda seconds: now.append(now[-1] + seconds))
+    monkeypatch.setattr("lab.jobs.withholding.time", clock)
+    wait_for_the_beat(0, 3)
+    assert now[-1] == pytest.approx(ends)
+
+
+def test_a_late_mark_covers_an_earlier_build_and_a_release_shows_the_patch(rig, person, runtime, read, open_on, alice):
+    unmarked = graph(MARKER, 2)
+    del unmarked["nodes"]["eeg"]["neural"]
+    id, workspace = open_on(unmarked)
+    patch = {"nodes": {"scaled": {"kind": "gain", "in": "eeg", "k": 0.125}, "out": {"in": "scaled"}}}
+    firmware = read("firmware_build", workspace | {"patch": patch})["firmware"]
+    person.ok("PUT", f"/api/graphs/{id}", {"document": graph(MARKER, 2), "version": 1})
+    ran = read("twin_run", {"firmware": firmware, "seconds": 0.05})
+    assert (ran["withheld"], "series" in ran) == ("neural", False)
+    runtime.invoke("neural_release", {"task": ran["task"]})
+    rig.settle()
+    card = alice.get("/review/").text
+    assert ("0.125" in card, "Edit before approving" in card) == (True, False)

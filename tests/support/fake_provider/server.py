@@ -8,14 +8,14 @@ from collections import deque
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.fake_provider import anthropic, openai, rules
+from tests.support.fake_provider import anthropic, openai, responses, rules
 from tests.support.fake_provider.seen import Overflow, Violation, count_tokens
 from tests.support.fake_provider.steps import Fail, Hang, fail, say
 
 MODEL = "fake-model"
 KEY = "fake-provider-key"
 
-_FORMATS = {"/v1/chat/completions": openai, "/v1/messages": anthropic}
+_FORMATS = {"/v1/chat/completions": openai, "/v1/messages": anthropic, "/v1/responses": responses}
 
 
 class FakeProvider:
@@ -49,6 +49,8 @@ class FakeProvider:
         self._server.server_close()
 
     def env(self, wire):
+        if wire == "responses":
+            return self.env("openai") | {"FLOWRS_THREADS_API": "responses"}
         return {
             "openai": {
                 "FLOWRS_THREADS_ENDPOINT": self.openai_url,

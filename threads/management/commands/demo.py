@@ -35,6 +35,7 @@ class Command(serve.Command):
     def prepare(self) -> None:
         if config().journal:
             self.user = accounts.add("demo", "admin", actor=SYSTEM)
+            self.advice = [line for line in self.advice if "user add" not in line]
             unfinished = Task.objects.shown_as("waiting").filter(thread__title=TITLE, parent=None)
             if not unfinished.exists():
                 actions.start(actions.Start(REQUEST, GRAPH, title=TITLE), actor=PERSON)

@@ -52,7 +52,7 @@ def from_status(
         return Failure("refused", f"{answered}. Check {key_setting}.{said}")
     if status in (404, 405):
         return Failure("refused", f"{answered}. Check {url_setting} and FLOWRS_THREADS_MODEL.{said}")
-    settings = "FLOWRS_THREADS_MODEL, FLOWRS_THREADS_MAX_OUTPUT, FLOWRS_THREADS_EXTRA and FLOWRS_THREADS_EVENTS"
+    settings = ", ".join(f"FLOWRS_THREADS_{name}" for name in ("MODEL", "API", "MAX_OUTPUT", "EXTRA", "EVENTS"))
     return Failure("refused", f"{answered}. Check {settings}.{said}")
 
 

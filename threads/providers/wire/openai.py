@@ -16,7 +16,7 @@ URL_SETTING = "FLOWRS_THREADS_ENDPOINT"
 
 # Their reasoning models refuse `max_tokens`. Ollama ignores the newer field, and would write without a cap.
 _NEWER_CAP_DOMAINS = (".openai.com", ".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
-_NEED_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
+NEED_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
 _STOPS = {"stop": "end", "tool_calls": "end", "length": "length"}
 
 failure = partial(from_status, url_setting=URL_SETTING, key_setting="FLOWRS_THREADS_API_KEY")
@@ -37,7 +37,7 @@ def request(prompt: Prompt, *, model: str, endpoint: str, extra: dict[str, Any])
         ],
         "messages": [*system, *map(_message, prompt.messages)],
     }
-    return patched(body, extra if prompt.tools else extra | dict.fromkeys(_NEED_TOOLS))
+    return patched(body, extra if prompt.tools else extra | dict.fromkeys(NEED_TOOLS))
 
 
 def _message(message: Message) -> dict[str, Any]:
@@ -139,7 +139,13 @@ class Reader(stream.Reader):
             return Failure("cut_off", "The provider ended its answer with an error, and did not say which.")
         calls = tuple((mended(call.name), mended("".join(call.arguments)) or "{}") for call in self._calls)
         stop = _STOPS.get(self._reason) or stream.own_word(self._reason)
-        return Reply(mended("".join(self._text)), calls, _usage(self._usage), stop, mended(self._opaque()))
+        return Reply(
+            mended("".join(self._text)),
+            calls,
+            usage_of(self._usage, "prompt", "completion"),
+            stop,
+            mended(self._opaque()),
+        )
 
     def _opaque(self) -> dict[str, Any] | None:
         message: dict[str, Any] = {}
@@ -152,11 +158,11 @@ class Reader(stream.Reader):
         return {"message": message, "calls": calls} if message or any(calls) else None
 
 
-def _usage(usage: Any) -> Usage | None:
-    prompt, output, total = (dig(usage, f"{name}_tokens") for name in ("prompt", "completion", "total"))
+def usage_of(usage: Any, read_as: str, written_as: str) -> Usage | None:
+    prompt, output, total = (dig(usage, f"{name}_tokens") for name in (read_as, written_as, "total"))
     if not (is_count(prompt) and prompt and is_count(output) and (total is None or is_count(total))):
         return None
-    read, written = (dig(usage, "prompt_tokens_details", f"{name}_tokens") for name in ("cached", "cache_write"))
+    read, written = (dig(usage, f"{read_as}_tokens_details", f"{name}_tokens") for name in ("cached", "cache_write"))
     written = min(written, prompt) if is_count(written) else 0
     read = read if is_count(read) and read + written <= prompt else 0
     # Some servers count reasoning in the total alone.

@@ -1,0 +1,80 @@
+"""Fetching a server's toolset. One that is invalid in any part gives no tools, as the protocol asks."""
+
+import re
+from typing import Any
+
+import httpx
+
+from flowrs.deadline import Deadline
+from flowrs.text import from_json
+from flowrs.tls import trust
+from journal.outbox import urls
+from toolbox.remote import schemas
+from toolbox.remote.connector import MAX_ANSWER_BYTES, Listed, Unreachable
+from toolbox.remote.servers import Server
+
+FETCH_S = 20
+
+
+def route(server: Server, path: str) -> str:
+    return f"{str(server.url).rstrip('/')}/{path}"
+
+
+def require_its_own(server: Server, url: Any, field: str) -> str:
+    """A server must not be able to turn our requests, and its headers, on anyone else. Raises ValueError."""
+    try:
+        origin = urls.parse(url if isinstance(url, str) else "").origin
+    except ValueError as error:
+        raise ValueError(f"{field} {error}") from None
+    if origin != server.origin:
+        raise ValueError(f"{field} is on {origin}, and must be on {server.origin}")
+    return str(url)
+
+
+def fetch(server: Server) -> Listed:
+    try:
+        toolset = from_json(_get(server), mend=True)
+        if not isinstance(toolset, dict) or not toolset.get("name") or not isinstance(toolset.get("tools"), list):
+            raise ValueError("it needs a name and a list of tools")
+        tools = [_tool(each) for each in toolset["tools"]]
+        if not tools or len({tool["name"] for tool in tools}) < len(tools):
+            raise ValueError("it needs at least one tool, and no two of one name")
+        return Listed(tools, require_its_own(server, toolset.get("endpoint"), "its endpoint"))
+    except ValueError as error:
+        raise Unreachable(f"its toolset is invalid: {error}") from None
+
+
+def _get(server: Server) -> bytes:
+    deadline, body = Deadline(FETCH_S), bytearray()
+    headers = server.headers | {"Accept": "application/json", "Accept-Encoding": "identity"}
+    try:
+        with (
+            httpx.Client(verify=trust(), trust_env=False, headers=headers, timeout=FETCH_S) as client,
+            client.stream(
+                "GET", route(server, ".well-known/rap-toolset"), extensions={"trace": deadline.trace}
+            ) as answer,
+        ):
+            if answer.status_code != 200:
+                raise Unreachable(f"it answered {answer.status_code}")
+            for chunk in answer.iter_raw():
+                body += chunk
+                if len(body) > MAX_ANSWER_BYTES:
+                    raise Unreachable(f"its toolset is over {MAX_ANSWER_BYTES >> 20} MiB")
+    except httpx.HTTPError as error:
+        raise Unreachable("it did not answer in time" if deadline.passed else str(error)) from None
+    finally:
+        deadline.cancel()
+    return bytes(body)
+
+
+def _tool(given: Any) -> dict[str, Any]:
+    name = given.get("name") if isinstance(given, dict) else None
+    if not isinstance(name, str) or not re.fullmatch(r"\S{1,128}", name):
+        raise ValueError("a tool has no name of 1 to 128 characters without spaces")
+    try:
+        if not isinstance(given.get("description"), str):
+            raise ValueError("it has no description")
+        schemas.require_sound(given.get("inputSchema"))
+    except ValueError as error:
+        raise ValueError(f"{name!r}: {error}") from None
+    return {key: given[key] for key in ("name", "description", "inputSchema")}

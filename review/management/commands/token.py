@@ -1,0 +1,32 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from flowrs.actors import SYSTEM
+from flowrs.migrating import migrate
+from flowrs.refusals import Refusal
+from review import agents
+from review.models import AgentToken
+
+
+class Command(BaseCommand):
+    help = "Add, rotate, revoke or list the tokens of named agents. A new token is printed alone, and only once."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        for action in ("add", "rotate", "revoke"):
+            actions.add_parser(action).add_argument("name")
+        actions.add_parser("list")
+
+    def handle(self, *arguments: Any, action: str, name: str = "", **options: Any) -> None:
+        migrate()
+        try:
+            if action == "list":
+                for agent in AgentToken.objects.order_by("name"):
+                    self.stdout.write(f"{agent}\t{'live' if agent.digest else 'revoked'}\t{agent.issued_at:%F %R} UTC")
+            elif action == "revoke":
+                agents.revoke(name, actor=SYSTEM)
+            else:
+                self.stdout.write(agents.issue(name, replace=action == "rotate", actor=SYSTEM))
+        except Refusal as refusal:
+            raise CommandError(refusal.detail) from None

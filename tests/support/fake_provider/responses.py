@@ -1,0 +1,60 @@
+"""The fake's side of the Responses API."""
+
+import json
+import re
+
+from tests.support.fake_provider import openai
+from tests.support.fake_provider.seen import Message, Seen, require
+
+CALL_ID = re.compile(r".{1,64}")
+error = openai.error
+
+
+def read(body, headers):
+    messages = []
+    for item in body["input"]:
+        kind = item.get("type", "message")
+        if kind == "function_call":
+            if messages[-1].role != "assistant":
+                messages.append(Message("assistant", ""))
+            messages[-1].calls.append((item["call_id"], item["name"], json.loads(item["arguments"])))
+        elif kind == "function_call_output":
+            messages.append(Message("tool", item["output"], call_id=item["call_id"]))
+        elif kind != "reasoning":
+            messages.append(Message(item["role"], item["content"]))
+    tools = [tool["name"] for tool in body.get("tools", [])]
+    return Seen("responses", body, headers, body["instructions"], tools, body.get("max_output_tokens"), messages)
+
+
+def check(seen):
+    body = seen.body
+    require(body.get("store") is False, "the provider would keep the conversation")
+    require(all(tool["strict"] is False for tool in body.get("tools", [])), "a strict schema with optional arguments")
+    require(seen.tools or "parallel_tool_calls" not in body, "parallel_tool_calls without tools")
+    for item, after in zip(body["input"], [*body["input"][1:], {}], strict=True):
+        require("id" not in item, "an item's id, though nothing is stored")
+        if item.get("type") == "reasoning":
+            require(item["encrypted_content"].startswith("sealed-"), "reasoning that has changed")
+            require(
+                after.get("type") == "function_call" or after.get("role") == "assistant", "reasoning with no sequel"
+            )
+
+
+def stream(seen, answer, usage, serial):
+    output = [{"type": "reasoning", "id": f"rs_{serial}", "summary": [], "encrypted_content": f"sealed-{serial}"}]
+    if answer.text:
+        content = [{"type": "output_text", "text": answer.text}]
+        output.append({"type": "message", "id": f"msg_{serial}", "phase": "commentary", "content": content})
+    for name, arguments in answer.calls:
+        output.append({"type": "function_call", "call_id": answer.id, "name": name, "arguments": arguments})
+    response = {"status": "incomplete" if answer.stop else "completed", "output": output, "error": None}
+    if answer.stop:
+        response["incomplete_details"] = {"reason": "max_output_tokens" if answer.stop == "length" else answer.stop}
+    if answer.usage is not False:
+        counts = {"input_tokens": usage["input"], "output_tokens": usage["output"]}
+        response["usage"] = counts | {"input_tokens_details": {"cached_tokens": usage["cached"]}}
+    events = [{"type": "response.created", "response": {"status": "in_progress"}}]
+    events += [{"type": "response.output_item.done", "item": item} for item in output]
+    if answer.ends:
+        events.append({"type": f"response.{response['status']}", "response": response})
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)

@@ -1,0 +1,92 @@
+import pytest
+
+from journal.models import Task
+from tests.support import tools
+from tests.support.api import REFUND, entries, results
+from tests.support.fake_provider import FakeProvider, call, say
+from threads.models import Entry
+
+
+@pytest.fixture
+def fake():
+    with FakeProvider(window=8000) as fake:
+        yield fake
+    assert not fake.violations
+
+
+def fork(api, id, at, **fields):
+    return api.ok("POST", f"/api/threads/{id}/fork", {"at": at, **fields})["id"]
+
+
+@pytest.mark.parametrize("wire", ["openai", "anthropic", "responses"])
+def test_a_fork_at_any_entry_reruns_no_call_and_carries_no_approval(rig, agent, person, model):
+    model.script(call("send_mail", {"to": "a"}, also=[("lookup", {"query": "a"})]), call("refund", REFUND))
+    id = agent.start(subscriptions=["bench"], budget={"tokens": 2_000_000})
+    rig.settle()
+    agent.event(id, "bench", 1)
+    rig.settle()
+    person.approve()
+    rig.settle()
+    while not entries(agent.thread(id), "compaction"):
+        agent.say(id, "Some filler. " * 400)
+        rig.settle()
+    history = agent.thread(id)["history"]
+    for at in range(1, len(history) + 1):
+        copy = fork(agent, id, at, text="Go on.")
+        rig.settle()
+        thread = agent.thread(copy)
+        assert (thread["history"][:at], thread["state"], thread["subscriptions"]) == (history[:at], "idle", [])
+        assert model.requests[-1].last.text == "Go on."
+    assert ([run["tool"] for run in tools.runs()], person.items()) == (["send_mail", "refund"], [])
+
+
+def test_the_same_call_in_a_fork_needs_its_own_approval(rig, agent, person, model):
+    model.script(call("refund", REFUND), call("refund", REFUND))
+    id = agent.start()
+    rig.settle()
+    first, copy = person.item(), fork(agent, id, 2)
+    rig.settle()
+    person.approve(first)
+    rig.settle()
+    assert (len(tools.runs()), person.item()["thread"], "forked" in results(agent.thread(copy))[0]) == (1, copy, True)
+
+
+def test_a_childs_fork_has_its_inherited_history_and_no_parent(rig, agent, model):
+    model.script(call("spawn_thread", {"instructions": "Count."}))
+    id = agent.start("The first words.")
+    rig.settle()
+    child = agent.thread(agent.thread(id)["children"][0])
+    assert agent.post(f"/api/threads/{child['id']}/fork", {"at": 1}).status_code == 400
+    copy = fork(agent, child["id"], child["history"][-1]["seq"], text="More.")
+    rig.settle()
+    assert (model.requests[-1].messages[0].text, agent.thread(copy)["parent"]) == ("The first words.", None)
+
+
+def test_an_agents_fork_stays_on_the_budget_even_after_the_original_closes(rig, agent, person, model):
+    model.script(say("Spent.", usage={"input": 900, "output": 100}))
+    id = agent.start(budget={"tokens": 1000})
+    rig.settle()
+    assert agent.post(f"/api/threads/{id}/fork", {"at": 1, "budget": {"tokens": 9999}}).status_code == 403
+    agent.close(id)
+    copy = fork(agent, id, 1, key="once")
+    rig.settle()
+    assert (fork(agent, id, 1, key="once"), len(model.requests), person.item()["kind"]) == (copy, 1, "budget")
+    own = fork(person, id, 1)
+    rig.settle()
+    assert agent.thread(own)["state"] == "idle"
+    person.decide(person.item(), "reject")
+    assert [agent.thread(each)["state"] for each in (copy, own)] == ["closed", "idle"]
+
+
+@pytest.mark.parametrize("end", ["deleted", "expired"])
+def test_an_agents_fork_is_erased_with_its_tree(rig, agent, person, model, end):
+    id = agent.start()
+    fork(agent, id, 1)
+    rig.settle()
+    if end == "deleted":
+        person.request("DELETE", f"/api/threads/{id}")
+    else:
+        agent.close(id)
+        rig.pass_time(days=31)
+        rig.chores()
+    assert (Task.objects.live().count(), Entry.objects.count()) == (0, 0)

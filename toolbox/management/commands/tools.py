@@ -1,0 +1,52 @@
+import json
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+
+from flowrs.migrating import migrate
+from toolbox import registry
+from toolbox.definition import Tool
+from toolbox.remote import catalogue, connector, file
+
+
+class Command(BaseCommand):
+    help = (
+        "Ask each tool server for its tools, and list every tool with its source, its gate and whether it may repeat."
+    )
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--json", action="store_true", dest="as_json")
+
+    def handle(self, *arguments: Any, as_json: bool, **options: Any) -> None:
+        if servers := list(file.current().servers.values()):
+            migrate()
+            catalogue.refresh_all(servers, connector.LIST_S + 10)
+        rows = [_row(tool) for tool in registry.everything().values()]
+        notes = catalogue.standing() if servers else file.current().notes
+        if as_json:
+            self.stdout.write(json.dumps({"tools": rows, "notes": notes}, indent=2))
+            return
+        table = [["TOOL", "SOURCE", "ASKS A PERSON", "SAFE TO REPEAT"]]
+        table += [[row["name"], row["source"], _gate(row), "yes" if row["repeatable"] else "no"] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for line in table:
+            self.stdout.write("  ".join(map(str.ljust, line, widths)).rstrip())
+        for note in notes:  # a server's own words must not steer the terminal
+            self.stdout.write("\n" + "".join(letter if letter.isprintable() else " " for letter in note))
+
+
+def _row(tool: Tool) -> dict[str, Any]:
+    if registry.is_remote(tool.name):
+        server = file.current().servers[tool.name.partition("__")[0]]
+        source = f"{server.protocol.upper()} server {server.name}"
+    else:
+        is_the_operators = hasattr(tool.function, "flowrs_tool")
+        source = f"module {tool.function.__module__}" if is_the_operators else "built in"
+    asks = "by rule" if callable(tool.approval) else "never" if tool.approval is False else "always"
+    terms = {"people": tool.people, "expires_s": tool.expires_s}
+    return {"name": tool.name, "source": source, "asks": asks, **terms, "repeatable": tool.repeatable}
+
+
+def _gate(row: dict[str, Any]) -> str:
+    terms = [row["people"] > 1 and f"{row['people']} people", row["expires_s"] and f"within {row['expires_s']:g} s"]
+    return ", ".join([row["asks"], *filter(None, terms if row["asks"] != "never" else [])])

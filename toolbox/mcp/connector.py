@@ -1,0 +1,21 @@
+from typing import Any
+
+from toolbox.call import Answer, Call
+from toolbox.remote.connector import Listed
+from toolbox.remote.servers import Server
+
+
+class Mcp:
+    """The client is imported at its first use: the SDK is slow to load, and its thread would not survive a fork."""
+
+    is_errand = False
+
+    def tools(self, server: Server) -> Listed:
+        from toolbox.mcp import client
+
+        return client.tools(server)
+
+    def call(self, server: Server, operation: str, arguments: dict[str, Any], call: Call) -> Answer:
+        from toolbox.mcp import client
+
+        return client.call(server, operation, arguments, call)

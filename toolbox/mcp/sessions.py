@@ -1,0 +1,110 @@
+"""Each process keeps one session with each server that it has called, on an event loop of its own."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from mcp import Client, types
+
+from toolbox.mcp.transports import Witness, transport
+from toolbox.remote.catalogue import MAX_TOOLS
+from toolbox.remote.connector import Unreachable
+from toolbox.remote.servers import Server
+
+IDLE_S = 3600
+
+T = TypeVar("T")
+
+
+class Session:
+    def __init__(self, server: Server) -> None:
+        self.server, self.witness = server, Witness()
+        self.users, self.is_kept, self.is_broken = 0, False, False
+        self._connected: asyncio.Future[Client] = _loop.create_future()
+        self._holder = _loop.create_task(self._hold())
+        self._idle: asyncio.TimerHandle | None = None
+
+    async def _hold(self) -> None:
+        """The SDK's client must be entered and left by one task."""
+        try:
+            async with Client(transport(self.server, self.witness), cache=None, validate_tool_results=False) as client:
+                self._connected.set_result(client)
+                await asyncio.Event().wait()
+        except Exception as error:
+            if not self._connected.done():
+                self._connected.set_exception(error)
+                self._connected.exception()  # or asyncio logs it, if nobody waits any more
+        finally:
+            self.is_broken = True
+
+    async def client(self) -> Client:
+        return await asyncio.shield(self._connected)
+
+    async def tools(self) -> list[types.Tool]:
+        client, cursor, found = await self.client(), None, list[types.Tool]()
+        while len(found) <= MAX_TOOLS:
+            page = await client.list_tools(cursor=cursor)
+            found += page.tools
+            if not (page.tools and (cursor := page.next_cursor)):
+                break
+        return found
+
+    def cause_of(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        return self.witness.cause or str(error) or type(error).__name__
+
+    def enter(self) -> None:
+        self.users += 1
+        if self._idle:
+            self._idle.cancel()
+
+    async def leave(self) -> None:
+        self.users -= 1
+        if not self.users and self.is_kept and not self.is_broken:
+            self._idle = _loop.call_later(IDLE_S, self._close)
+        elif not self.users:
+            self._close()
+            await asyncio.wait([self._holder])
+
+    def _close(self) -> None:
+        self.is_broken = True
+        self._holder.cancel()
+
+
+_loop = asyncio.new_event_loop()
+_sessions: dict[str, Session] = {}
+threading.Thread(target=_loop.run_forever, name="mcp", daemon=True).start()
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    return asyncio.run_coroutine_threadsafe(work, _loop).result()
+
+
+@asynccontextmanager
+async def listing(server: Server, deadline: float) -> AsyncIterator[tuple[Session, list[types.Tool]]]:
+    """A session that has just listed its tools, and so lives. Raises Unreachable."""
+    while True:
+        session = _sessions.get(server.name)
+        if is_new := not session or session.is_broken or session.server is not server:
+            session = _sessions[server.name] = Session(server)
+        assert session
+        session.enter()
+        try:
+            try:
+                async with asyncio.timeout_at(deadline) as limit:
+                    tools = await session.tools()
+            except Exception as error:
+                # One that is late may only be busy with another call.
+                session.is_broken |= not limit.expired() or session.users == 1
+                if not (is_new or limit.expired()):
+                    continue
+                cause = "it did not answer in time" if limit.expired() else session.cause_of(error)
+                said = session.witness.stderr.decode(errors="replace").strip() if not session.is_kept else ""
+                raise Unreachable(cause + (f". It said: {said}" if said else "")) from None
+            yield session, tools
+            return
+        finally:
+            await session.leave()

@@ -1,0 +1,145 @@
+"""How the SDK's client reaches a server. The SDK's own transports would buffer an answer of any size."""
+
+import asyncio
+import os
+import signal
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from subprocess import PIPE
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import types
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from flowrs.text import from_json
+from flowrs.tls import trust
+from toolbox.remote.connector import MAX_ANSWER_BYTES
+from toolbox.remote.servers import Server
+
+INHERITED = ("PATH", "HOME")  # npx and uvx cannot start without them
+EXIT_S = 2
+TOO_LARGE = f"its answer is over {MAX_ANSWER_BYTES >> 20} MiB"
+
+
+@dataclass
+class Witness:
+    """What a transport saw that explains a failure, which the SDK reports only as a closed connection."""
+
+    cause: str = ""
+    stderr: bytes = b""
+
+
+def transport(server: Server, witness: Witness) -> Any:
+    return _stdio(server, witness) if server.command else _http(server, witness)
+
+
+@asynccontextmanager
+async def _stdio(server: Server, witness: Witness) -> AsyncIterator[Any]:
+    environment = {name: os.environ[name] for name in INHERITED if name in os.environ} | server.env
+    to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def read(stdout: Any) -> None:
+        with to_client, suppress(anyio.BrokenResourceError):
+            try:
+                async for line in stdout:
+                    with suppress(ValueError):  # many servers print a banner
+                        message = types.jsonrpc_message_adapter.validate_python(
+                            from_json(line, mend=True), by_name=False
+                        )
+                        await to_client.send(SessionMessage(message))
+            except ValueError:
+                witness.cause = TOO_LARGE
+
+    async def write(stdin: Any) -> None:
+        with from_client, suppress(OSError):
+            async for each in from_client:
+                stdin.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+                await stdin.drain()
+
+    async def overhear(stderr: Any) -> None:
+        while data := await stderr.read(2**16):
+            witness.stderr = (witness.stderr + data)[-500:]
+
+    with tempfile.TemporaryDirectory(prefix="flowrs-mcp-", ignore_cleanup_errors=True) as empty, incoming, outgoing:
+        process = await asyncio.create_subprocess_exec(
+            str(server.command),
+            *server.args,
+            cwd=server.cwd or empty,
+            env=environment,
+            start_new_session=True,
+            limit=MAX_ANSWER_BYTES,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+        )
+        pumps = [
+            asyncio.create_task(each) for each in (read(process.stdout), write(process.stdin), overhear(process.stderr))
+        ]
+        try:
+            yield incoming, outgoing
+        finally:
+            with anyio.CancelScope(shield=True):
+                await _stop(process)
+            for pump in pumps:
+                pump.cancel()
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    assert process.stdin
+    process.stdin.close()
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), EXIT_S)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any, witness: Witness) -> None:
+        self._stream, self._witness = stream, witness
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_ANSWER_BYTES:
+                self._witness.cause = TOO_LARGE
+                raise httpx2.ReadError(TOO_LARGE)
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+@asynccontextmanager
+async def _http(server: Server, witness: Witness) -> AsyncIterator[Any]:
+    async def inspect(response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            response.stream = _Bounded(response.stream, witness)
+            witness.cause = f"it answered {response.status_code}" if response.is_error else ""
+        if response.headers.get("content-encoding", "identity") != "identity":
+            raise httpx2.DecodingError("it compressed its answer, unasked")
+
+    def client(**_: Any) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=server.headers | {"Accept-Encoding": "identity"},
+            verify=trust(),
+            trust_env=False,
+            timeout=httpx2.Timeout(None, connect=10),
+            event_hooks={"response": [inspect]},
+        )
+
+    url, most = str(server.url), MAX_ANSWER_BYTES
+    if server.type == "sse" or (not server.type and url.partition("?")[0].endswith("/sse")):
+        async with sse_client(url, httpx_client_factory=client, max_sse_event_size=most) as streams:  # type: ignore[arg-type]
+            yield streams
+    else:
+        async with client() as http, streamable_http_client(url, http_client=http, max_sse_event_size=most) as streams:
+            yield streams

@@ -1,0 +1,1 @@
+"""The tools of other servers, which FLOWRS_TOOL_SERVERS names."""

@@ -1,0 +1,126 @@
+"""Keeping each server's listing fresh, and making tools of it."""
+
+import re
+import threading
+import time
+from functools import partial
+
+from django.db import connection
+
+from flowrs import clock
+from flowrs.text import digest, excerpt, storable, to_json
+from toolbox import registry
+from toolbox.definition import Tool
+from toolbox.models import Listing
+from toolbox.remote import file, schemas
+from toolbox.remote.connector import LIST_S, Listed, Unreachable, connectors
+from toolbox.remote.servers import Server
+
+FRESH_S, RETRY_S = 600, 15
+FIRST_S = 15  # for which a start waits for a server that has never answered
+MAX_TOOLS, MAX_BYTES = 500, 2**20
+MAX_NAME = 64  # what providers take
+GRACE_S = 5  # a client keeps its own deadline, and knows better whether the call had left
+
+_made: dict[str, tuple[Server, str, dict[str, Tool]]] = {}
+
+
+def tools() -> dict[str, Tool]:
+    servers, found = file.current().servers, dict[str, Tool]()
+    for name, listed in Listing.objects.filter(server__in=servers).order_by("pk").values_list("server", "digest"):
+        found |= _tools_of(servers[name], listed)
+    return found
+
+
+def _tools_of(server: Server, listed: str) -> dict[str, Tool]:
+    if (made := _made.get(server.name)) and made[0] is server and made[1] == listed:
+        return made[2]
+    connector, found = connectors[server.protocol], {}
+    for each in Listing.objects.get(server=server.name).tools:
+        operation, name = each["name"], name_of(server, each["name"])
+        found[name] = Tool(
+            name,
+            each["description"] or operation,
+            schemas.Declared(each["inputSchema"]),
+            partial(connector.call, server, operation),
+            approval=server.gate(operation),
+            repeatable=server.is_repeatable(operation),
+            timeout_s=server.patience_s + GRACE_S,
+            expires_s=server.approval.expires_s,
+            people=server.approval.people,
+            is_errand=connector.is_errand,
+        )
+    _made[server.name] = server, listed, {name: tool for name, tool in found.items() if name not in registry.reserved}
+    return _made[server.name][2]
+
+
+def name_of(server: Server, operation: str) -> str:
+    """One that has to be changed ends in a digest, so that it can never be taken for another's."""
+    plain = re.sub(r"[^a-zA-Z0-9_-]", "_", whole := f"{server.name}__{operation}")
+    return whole if plain == whole and len(whole) <= MAX_NAME else f"{plain[: MAX_NAME - 9]}_{digest(operation)[:8]}"
+
+
+def refresh(server: Server) -> None:
+    try:
+        store(server, connectors[server.protocol].tools(server))
+    except Unreachable as error:
+        fault = f"cannot be reached: {excerpt(storable(server.redact(str(error))), 1000)}"
+        Listing(server.name, fault=fault, due_at=clock.after(RETRY_S)).upsert("fault", "due_at")
+
+
+def store(server: Server, listed: Listed) -> None:
+    if len(listed.tools) > MAX_TOOLS or len(to_json(listed.tools).encode()) > MAX_BYTES:
+        raise Unreachable(f"it lists more than {MAX_TOOLS} tools, or more than {MAX_BYTES} bytes of them")
+    fault = excerpt(" ".join(listed.faults), 1000)
+    listing = Listing(server.name, listed.tools, digest(listed.tools), listed.endpoint, fault, clock.after(FRESH_S))
+    listing.upsert("tools", "digest", "endpoint", "fault", "due_at")
+
+
+def refresh_all(servers: list[Server], wait_s: float) -> None:
+    """Those that take longer go on in the background."""
+
+    def work(server: Server) -> None:
+        try:
+            refresh(server)
+        finally:
+            connection.close()
+
+    threads = [threading.Thread(target=work, args=[server], name="listing", daemon=True) for server in servers]
+    deadline = time.monotonic() + wait_s
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+
+
+def refresh_what_is_due() -> None:
+    servers = file.current().servers
+    due = dict(Listing.objects.filter(server__in=servers).values_list("server", "due_at"))
+    for name in servers.keys() - due.keys():
+        Listing.objects.get_or_create(server=name, defaults={"due_at": clock.EPOCH})
+    for name, server in servers.items():
+        unclaimed = Listing.objects.filter(server=name, due_at__lte=clock.now())
+        if due.get(name, clock.EPOCH) <= clock.now() and unclaimed.update(due_at=clock.after(LIST_S + RETRY_S)):
+            refresh_all([server], 0)
+
+
+def prepare() -> list[str]:
+    """As a server starts: the first threads must have the tools. Returns what to tell the operator."""
+    servers = file.current().servers
+    known = Listing.objects.filter(server__in=servers).exclude(digest="")
+    known.update(due_at=clock.EPOCH, fault="")
+    new = servers.keys() - set(known.values_list("server", flat=True))
+    refresh_all([servers[name] for name in new], FIRST_S)
+    return standing()
+
+
+def standing() -> list[str]:
+    lines, listings = list(file.current().notes), Listing.objects.in_bulk()
+    for name, server in file.current().servers.items():
+        if not (listing := listings.get(name)) or not (listing.digest or listing.fault):
+            lines.append(f"{name}: has not answered yet. Threads that start once it has will get its tools.")
+        elif listing.fault:
+            lines.append(f"{name}: {listing.fault}")
+        elif globs := server.unmatched([each["name"] for each in listing.tools]):
+            lines.append(f"{name}: has no tool that matches {', '.join(globs)}.")
+    return lines

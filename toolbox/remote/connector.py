@@ -1,0 +1,81 @@
+"""What a protocol's client supplies, and what the clients share."""
+
+from base64 import b64decode
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from audit import log as audit
+from flowrs.actors import Actor
+from flowrs.refusals import Refusal
+from flowrs.text import digest, storable
+from journal import artefacts
+from toolbox.call import Answer, Call, ToolError
+from toolbox.remote.servers import Server
+
+MAX_ANSWER_BYTES = 16 * 2**20
+MAX_IMAGES = 8
+LIST_S = 60  # npx may first have to download the server
+
+
+class Unreachable(Exception):
+    """Nothing was sent. The message is for the operator."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    tools: list[dict[str, Any]]
+    endpoint: str = ""
+    faults: list[str] = field(default_factory=list)  # of tools that are left out
+
+
+class Connector(Protocol):
+    is_errand: bool
+
+    def tools(self, server: Server) -> Listed:
+        """May wait. Raises Unreachable."""
+
+    def call(self, server: Server, operation: str, arguments: dict[str, Any], call: Call) -> Answer | None: ...
+
+
+connectors: dict[str, Connector] = {}
+
+
+def not_reached(server: Server) -> str:
+    return (
+        f"the server {server.name} cannot be reached, so this call did not run. `flowrs tools` tells its operator why."
+    )
+
+
+def announce(server: Server, operation: str, arguments: dict[str, Any], call: Call) -> None:
+    facts = {"server": server.name, "tool": operation, "call": call.id, "approved_by": call.approved_by}
+    try:
+        audit.announce(
+            "tool.sent", call.task, actor=Actor("agent", call.owner), **facts, arguments_sha256=digest(arguments)
+        )
+    except Refusal as refusal:
+        raise ToolError(refusal.detail) from None
+
+
+def answer_from(task: str, parts: list[dict[str, Any]]) -> Answer:
+    """From `text` and `image` parts, as RAP writes them. A model reads only the text."""
+    lines: list[str] = []
+    images: list[dict[str, Any]] = []
+    for part in parts:
+        if isinstance(part.get("text"), str):
+            lines.append(part["text"])
+        elif len(images) < MAX_IMAGES and (image := keep_image(task, part)):
+            lines.append("[An image, which is shown to the person.]")
+            images.append(image)
+        else:
+            lines.append("[Content that is neither text nor a usable image is left out here.]")
+    return Answer(storable("\n".join(lines)), images)
+
+
+def keep_image(task: str, image: Any) -> dict[str, Any] | None:
+    try:
+        media_type, data = image["mediaType"], b64decode(image["data"])
+    except (KeyError, TypeError, ValueError):
+        return None
+    if media_type not in artefacts.IMAGES:
+        return None
+    return {"type": "image", "artefact": artefacts.keep(task, media_type.replace("/", "."), media_type, data)}

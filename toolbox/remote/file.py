@@ -1,0 +1,122 @@
+"""Reading FLOWRS_TOOL_SERVERS, which may be another MCP client's settings file as it is."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import json5
+from dotenv import dotenv_values
+from pydantic import ValidationError
+
+from flowrs.config import BadSetting, config, variables
+from toolbox.remote.servers import Approval, Server
+
+SECTIONS = {"mcpServers": "mcp", "servers": "mcp", "rapServers": "rap"}
+MAX_BYTES = 2**20
+_EXPANDED = ("command", "args", "env", "envFile", "cwd", "url", "serverUrl", "httpUrl", "headers")
+_GATES = ["approval", "repeatable", *Approval.model_fields]
+
+
+@dataclass
+class File:
+    servers: dict[str, Server] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # for the operator
+
+
+def current() -> File:
+    return _read(path) if (path := config().tool_servers) else File()
+
+
+@cache
+def _read(path: Path) -> File:
+    file = File()
+    for section, protocol, name, entry in _entries(path):
+        try:
+            server = _server(path, protocol, name, entry, file.notes)
+            if server and file.servers.setdefault(server.name, server) is not server:
+                raise ValueError(f"another entry's tools are also named {server.name}__…")
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, (section, name, *problem["loc"])))
+            raise _bad(f"{where}: {problem['msg'].removeprefix('Value error, ')}") from None
+        except (ValueError, OSError) as error:
+            raise _bad(f"{section}.{name}: {error}") from None
+    return file
+
+
+def _entries(path: Path) -> list[tuple[str, str, str, Any]]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES} bytes")
+        data = path.read_bytes()
+        whole = json5.loads(data.decode(json.detect_encoding(data)), allow_duplicate_keys=False)
+    except (OSError, ValueError, RecursionError) as error:
+        raise _bad(f"{path} cannot be read as JSON: {str(error).replace('<string>:', 'line ')}") from None
+    if not isinstance(whole, dict) or not whole.keys() & SECTIONS.keys():
+        raise _bad(f"{path} must be an object with mcpServers or rapServers in it")
+    for key, value in whole.items():
+        if key in SECTIONS and not isinstance(value, dict):
+            raise _bad(f"{key}: must be an object that maps names to servers")
+        if key not in SECTIONS and (meant := get_close_matches(key, [*SECTIONS, "approval"], cutoff=0.85)):
+            raise _bad(f"{key}: means nothing here. " + _advice(meant[0]))
+    return [(key, SECTIONS[key], name, entry) for key in SECTIONS for name, entry in whole.get(key, {}).items()]
+
+
+def _server(path: Path, protocol: str, name: str, entry: Any, notes: list[str]) -> Server | None:
+    if not isinstance(entry, dict):
+        raise ValueError("must be an object, with a command or a url")
+    if entry.get("disabled") is True or entry.get("enabled") is False:
+        return None
+    if not (prefix := re.sub(r"[^a-zA-Z0-9-]+", "_", name).strip("_")[-32:].lstrip("_")):
+        raise ValueError("its name must have a Latin letter or a digit")
+    folder = path.parent.parent if path.parent.name in (".vscode", ".cursor") else path.parent
+    known = variables() | {"workspaceFolder": str(folder), "userHome": str(Path.home())}
+    entry = {
+        key: _expanded(value, known) if key in _EXPANDED else value for key, value in entry.items() if value is not None
+    }
+    if re.search(r"\$\{(env:)?FLOWRS_", json.dumps(entry)):
+        notes.append(f"{name}: ${{FLOWRS_…}} is never expanded, and is passed as it is written.")
+    more = str(entry.pop("envFile", ""))
+    server = Server.model_validate(entry | {"name": prefix, "protocol": protocol})
+    if more:
+        with open(folder / more, encoding="utf-8-sig") as stream:
+            server.env = {k: v or "" for k, v in dotenv_values(stream=stream, interpolate=False).items()} | server.env
+    server.cwd = server.cwd and folder / server.cwd.expanduser()
+    if server.command and "/" in server.command:
+        server.command = str((server.cwd or folder) / Path(server.command).expanduser())
+    for key in sorted((server.model_extra or {}).keys() - {"disabled", "enabled", "description"}):
+        if meant := get_close_matches(key.lower(), _GATES, cutoff=0.8):
+            raise ValueError(f"{key} means nothing here. " + _advice(meant[0]))
+        notes.append(f"{name}: {key} is another client's setting, and is ignored.")
+    return server
+
+
+def _advice(meant: str) -> str:
+    if meant in Approval.model_fields:
+        return f"{meant} goes inside approval."
+    return "A server's entry takes approval, spelt so." if meant == "approval" else f"Write {meant}."
+
+
+def _expanded(value: Any, known: dict[str, str]) -> Any:
+    def replacement(found: re.Match[str]) -> str:
+        name, fallback = found["name"], found["fallback"]
+        if name.upper().startswith("FLOWRS_"):
+            return found[0]
+        if name not in known and fallback is None:
+            cure = "Write ${NAME} in its place, and set that" if ":" in name else "Set it"
+            raise ValueError(f"${{{name}}} has no value. {cure} in the environment or in .env.")
+        return known.get(name) or fallback or ""
+
+    if isinstance(value, str):
+        return re.sub(r"\$\{(env:)?(?P<name>[^}]+?)(:-(?P<fallback>[^}]*))?\}", replacement, value)
+    if isinstance(value, dict):
+        return {key: _expanded(each, known) for key, each in value.items()}
+    return [_expanded(each, known) for each in value] if isinstance(value, list) else value
+
+
+def _bad(cause: str) -> BadSetting:
+    return BadSetting(f"FLOWRS_TOOL_SERVERS: {cause}")

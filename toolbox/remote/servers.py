@@ -1,0 +1,119 @@
+"""One entry of the file: where a server is, and what the operator says of its tools."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from journal.outbox import urls
+from toolbox.definition import MAX_PEOPLE, MAX_TIMEOUT_S
+from toolbox.remote import schemas
+
+Seconds = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_S, strict=True)]
+Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    tool: str
+    when: Annotated[dict[str, Any], AfterValidator(schemas.sound_condition)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_glob(cls, value: Any) -> Any:
+        return {"tool": value} if isinstance(value, str) else value
+
+    def holds(self, arguments: dict[str, Any]) -> bool:
+        return self.when is None or schemas.meets(self.when, arguments)
+
+
+class Approval(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    never: list[Rule] = []
+    always: list[Rule] = []
+    expires_s: Seconds | None = None
+    people: int = Field(default=1, ge=1, le=MAX_PEOPLE, strict=True)
+
+
+def _url(value: str) -> str:
+    urls.parse(value)
+    return value
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[ -~]*", value):
+            raise ValueError(f"{name!r} must have a plain name, and a value of printable ASCII")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+class Server(BaseModel):
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+
+    name: str  # as it is in its tools' names
+    protocol: Literal["mcp", "rap"]
+    command: str | None = Field(None, min_length=1)
+    args: list[Text] = Field([], repr=False)
+    env: dict[str, Text] = Field({}, repr=False)
+    cwd: Path | None = None
+    url: Annotated[str, AfterValidator(_url)] | None = Field(
+        None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"), repr=False
+    )
+    headers: Annotated[dict[str, str], AfterValidator(_headers)] = Field({}, repr=False)
+    type: str = Field("", validation_alias=AliasChoices("type", "transport", "transportType"))
+    approval: Approval = Approval()
+    repeatable: list[str] = []
+    timeout_s: Seconds | None = None
+
+    @model_validator(mode="after")
+    def _is_somewhere(self) -> Self:
+        if self.protocol == "rap" and (self.command or not self.url or "?" in self.url):
+            raise ValueError("must have a url with no query, and no command")
+        if bool(self.command) == bool(self.url):
+            raise ValueError("must have either a command or a url")
+        return self
+
+    @property
+    def origin(self) -> str:
+        return urls.parse(self.url or "").origin
+
+    @property
+    def patience_s(self) -> float:
+        """A RAP call holds nothing while it waits, and may wait for a person."""
+        return self.timeout_s or (MAX_TIMEOUT_S if self.protocol == "rap" else 300)
+
+    def _covers(self, glob: str, operation: str) -> bool:
+        return fnmatchcase(operation, glob.removeprefix(f"{self.name}__"))
+
+    def is_repeatable(self, operation: str) -> bool:
+        return any(self._covers(glob, operation) for glob in self.repeatable)
+
+    def gate(self, operation: str) -> Any:
+        """True, False, or a function of the arguments. `always` wins, and no match asks."""
+        never, always = (
+            [rule for rule in rules if self._covers(rule.tool, operation)]
+            for rules in (self.approval.never, self.approval.always)
+        )
+        if not never or any(rule.when is None for rule in always):
+            return True
+        if not always and any(rule.when is None for rule in never):
+            return False
+        return lambda arguments: (
+            any(rule.holds(arguments) for rule in always) or not any(rule.holds(arguments) for rule in never)
+        )
+
+    def unmatched(self, operations: list[str]) -> list[str]:
+        globs = [*(rule.tool for rule in (*self.approval.never, *self.approval.always)), *self.repeatable]
+        return [glob for glob in globs if not any(self._covers(glob, operation) for operation in operations)]
+
+    def redact(self, text: str) -> str:
+        """Libraries and servers quote addresses and keys in their errors."""
+        if self.url:
+            text = text.replace(self.url, self.origin)
+        for secret in " ".join([*self.headers.values(), *self.env.values()]).split():
+            text = text.replace(secret, "[secret]") if len(secret) >= 8 else text
+        return text
