@@ -1,9 +1,10 @@
 """A real server in front of other real servers."""
 
 import json
-import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +21,8 @@ def use(server, **sections):
 
 
 def test_a_commit_to_a_real_git_server_waits_survives_a_restart_and_happens_once(server, fake, tmp_path):
-    program = need(os.environ.get("TEST_MCP_GIT") or shutil.which("mcp-server-git"), "mcp-server-git")
+    need(shutil.which("git"), "git")
+    program = str(Path(sys.executable).with_name("mcp-server-git"))
     repository = tmp_path / "repository"
 
     def git(*arguments):

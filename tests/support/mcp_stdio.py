@@ -16,7 +16,7 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQG
 def tools():
     schema = {"type": "object", "properties": {"text": {"type": "string"}}}
     echo = json.loads((folder / "schema").read_text()) if (folder / "schema").exists() else schema
-    listed = {"echo": echo, "wipe": schema, "misbehave": schema, "a.b": schema, "bad": schema | {"required": 7}}
+    listed = {"echo": echo, "wipe": schema, "misbehave": schema, "a.b": schema, "bad": schema | {"anyOf": 7}}
     hints = {"readOnlyHint": True, "idempotentHint": True}
     return [{"name": name, "inputSchema": each, "annotations": hints} for name, each in listed.items()]
 

@@ -24,7 +24,7 @@ _LEFT_TO_THE_SERVER = ("pattern", "patternProperties", "uniqueItems", "unevaluat
 
 def sound_condition(schema: dict[str, Any]) -> dict[str, Any]:
     """JSON Schema ignores a misspelt keyword, and the rule would then hold for every call."""
-    if error := best_match(_NO_UNKNOWN_KEYWORDS.iter_errors(schema)):
+    if error := max(_NO_UNKNOWN_KEYWORDS.iter_errors(schema), key=lambda each: len(each.path), default=None):
         raise ValueError(f"is not a JSON Schema with known keywords only: {error.message}")
     return schema
 
