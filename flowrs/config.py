@@ -127,6 +127,7 @@ class Config(BaseSettings):
     threads_window: int | None = Field(None, ge=512, le=10**9)
     threads_price: Annotated[tuple[Dollars, Dollars] | None, NoDecode] = None
     threads_max_output: int = Field(8192, ge=16, le=10**9)
+    threads_in_flight: int = Field(1000, ge=1, le=10**6)
     threads_timeout_s: Seconds = 600
     threads_extra: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json)] = {}
     threads_events: Literal["call", "text"] = "call"

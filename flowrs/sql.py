@@ -1,31 +1,47 @@
 """The few statements that every slice runs, which cost a fifth as much on the cursor as through the ORM."""
 
 import zlib
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+
+from flowrs.config import config
 
 
 def on_postgres() -> bool:
-    return connection.vendor == "postgresql"
+    return config().on_postgres
 
 
 def run(statement: str, *parameters: Any) -> int:
     """Returns how many rows it changed."""
-    with connection.cursor() as cursor:
-        cursor.execute(statement, _adapted(parameters))
-        return int(cursor.rowcount)
+    return _execute(statement, parameters)[1]
 
 
 def rows(statement: str, *parameters: Any) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor:
-        cursor.execute(statement, _adapted(parameters))
-        return list(cursor.fetchall())
+    return _execute(statement, parameters)[0]
+
+
+def _execute(statement: str, parameters: tuple[Any, ...]) -> tuple[list[tuple[Any, ...]], int]:
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor != "sqlite" or database.force_debug_cursor or database.connection is None:
+        with database.cursor() as cursor:
+            cursor.execute(statement, [_adapted(database.ops, each) for each in parameters])
+            return cursor.fetchall() if cursor.description else [], cursor.rowcount
+    # Django's cursor costs more than SQLite takes over one of these statements.
+    database.validate_no_broken_transaction()
+    values = [str(each.astimezone(UTC))[:-6] if isinstance(each, datetime) else each for each in parameters]
+    with database.wrap_database_errors:
+        done = database.connection.execute(statement.replace("%s", "?"), values)
+        return done.fetchall(), done.rowcount
 
 
 def marks(count: int) -> str:
     return ", ".join(["%s"] * count)
+
+
+def skip_locked() -> str:
+    return " FOR UPDATE SKIP LOCKED" if on_postgres() else ""
 
 
 def lock(name: str) -> None:
@@ -35,5 +51,5 @@ def lock(name: str) -> None:
         rows("SELECT pg_advisory_xact_lock(%s)", zlib.crc32(name.encode()))
 
 
-def _adapted(parameters: tuple[Any, ...]) -> list[Any]:
-    return [connection.ops.adapt_datetimefield_value(p) if isinstance(p, datetime) else p for p in parameters]
+def _adapted(operations: Any, value: Any) -> Any:
+    return operations.adapt_datetimefield_value(value) if isinstance(value, datetime) else value

@@ -16,7 +16,7 @@ PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delet
 def database(config: Config) -> dict[str, Any]:
     if not config.journal:
         return {"ENGINE": "django.db.backends.dummy"}
-    return {"CONN_MAX_AGE": None} | (_postgres(config.journal) if config.on_postgres else _sqlite(config.journal))
+    return {"CONN_MAX_AGE": None} | (postgres(config.journal) if config.on_postgres else _sqlite(config.journal))
 
 
 def _sqlite(journal: str) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def _sqlite(journal: str) -> dict[str, Any]:
     return {"ENGINE": "django.db.backends.sqlite3", "NAME": str(path), "OPTIONS": options}
 
 
-def _postgres(url: str) -> dict[str, Any]:
+def postgres(url: str) -> dict[str, Any]:
     if not find_spec("psycopg"):
         raise BadSetting("FLOWRS_JOURNAL: PostgreSQL needs the `postgres` extra of flowrs-server")
     from psycopg import ProgrammingError, conninfo

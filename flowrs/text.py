@@ -9,6 +9,7 @@ from typing import Any
 MAX_DEPTH = 32
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 def storable(text: str) -> str:
@@ -16,10 +17,14 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
+def size(text: str) -> int:
+    """In UTF-8 bytes."""
+    return len(text) if text.isascii() else len(text.encode())
+
+
 def excerpt(text: str, limit: int) -> str:
     """The text if it has at most `limit` UTF-8 bytes, else its two ends around a mark that counts the rest."""
-    data = text.encode()
-    if len(data) <= limit:
+    if len(text) * 4 <= limit or len(data := text.encode()) <= limit:
         return text
     head, tail = data[: limit * 3 // 4], data[len(data) - limit // 4 :]
     mark = f"\n[Excerpt: {len(data) - len(head) - len(tail)} of {len(data)} bytes are left out here.]\n"
@@ -27,7 +32,7 @@ def excerpt(text: str, limit: int) -> str:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return _COMPACT.encode(value)
 
 
 def digest(value: Any) -> str:

@@ -70,6 +70,7 @@ class Worker(models.Model):
     build = models.CharField(max_length=64)
     url = models.TextField(blank=True)  # where its server is reached, for commands that print links
     leased_until = models.DateTimeField()
+    timings = VerbatimJSON(null=True)
 
     objects = WorkerQuerySet.as_manager()
 
@@ -133,6 +134,7 @@ class Task(models.Model):
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
     caller = models.ForeignKey("self", models.PROTECT, null=True, related_name="errands", db_index=False)
     call_key = models.CharField(max_length=64, blank=True)  # under which an errand's caller awaits its result
+    share = models.CharField(max_length=300)  # when many tasks are due, their shares take turns
     build = models.CharField(max_length=64, blank=True)
     state = models.CharField(max_length=16, choices=State, default=State.READY)
     phase = models.CharField(max_length=32, blank=True)
@@ -146,6 +148,7 @@ class Task(models.Model):
     parked = models.BooleanField(default=False)  # too many attempts: it runs again when a person says so
     told = models.CharField(max_length=64, blank=True)  # while it is watched: the state and phase last reported
     created_at = models.DateTimeField(default=clock.now)
+    saved_at = models.DateTimeField(null=True)  # by its latest slice that took an input
     ended_at = models.DateTimeField(null=True)
     erase_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)

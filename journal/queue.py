@@ -10,7 +10,7 @@ from journal.models import ANY_BUILD, Mission, Task, TaskQuerySet
 
 
 def start(id: str, kind: str, owner: str, memory: Any, *, mission: str, any_build: bool = False, **fields: Any) -> None:
-    fields = {"build": ANY_BUILD if any_build else build.current(), "run_at": clock.now(), **fields}
+    fields = {"build": ANY_BUILD if any_build else build.current(), "run_at": clock.now(), "share": mission, **fields}
     format = registry.kinds[kind].format
     Task.objects.create(id=id, kind=kind, owner=owner, mission_id=mission, memory=memory, format=format, **fields)
     doorbell.ring("work")

@@ -1,6 +1,7 @@
 """The three ways a task moves on: a claimed slice, a flight that lands, and a flight that never will."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -9,7 +10,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from flowrs import build, doorbell
 from flowrs.crash_points import Point, reach
 from flowrs.logs import log_bug
-from journal import queue, registry, store
+from journal import queue, registry, store, timings
 from journal.models import ANY_BUILD, Task
 from journal.slice import Launcher, Slice
 from journal.store import Claim, Queued
@@ -64,6 +65,7 @@ def do_chores() -> None:
 
 def _commit(jobs: Sequence[Job], do: Callable[[Job], None]) -> list[Job]:
     """One commit for all, or one each if any fails. Returns those that failed."""
+    began = time.perf_counter()
     try:
         with transaction.atomic():
             store.lock_trees(*(job.task for job in jobs))
@@ -77,6 +79,7 @@ def _commit(jobs: Sequence[Job], do: Callable[[Job], None]) -> list[Job]:
             return [failed for job in jobs for failed in _commit([job], do)]
         log_bug(log, f"A slice of {jobs[0].task} failed", error)
         return list(jobs)
+    timings.observe(time.perf_counter() - began, len(jobs) or 1)
     return []
 
 

@@ -45,12 +45,13 @@ class Slice:
     def save(self, state: str, memory: Any, *, phase: str = "", waits: list[dict[str, str]] | None = None) -> None:
         task = self.task
         store.take(self.inputs)
-        store.save(task, state, phase, self._dated(waits or []), memory, registry.kinds[task.kind].format)
+        format = registry.kinds[task.kind].format
+        store.save(task, state, phase, self._dated(waits or []), memory, format, has_moved=bool(self.inputs))
         if task.told:
             for hook in registry.when_watched_saves:
                 hook(task.id, state, phase)
         if self.inputs or self.spend != store.Spend():
-            store.meter(task.mission, self.spend)
+            store.meter(task, self.spend)
         if state == Task.State.CLOSED:
             self._end()
         elif state == Task.State.READY:

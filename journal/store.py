@@ -2,18 +2,27 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from flowrs import clock, sql
 from flowrs.text import to_json
 from journal.models import ANY_BUILD
 
+_LATELY = timedelta(minutes=1)  # how closely a mission knows when it last moved
+
 
 class Claim(NamedTuple):
     task: str
     version: int
     attempts: int
+
+
+class Due(NamedTuple):
+    task: str
+    version: int
+    attempts: int
+    since: datetime
 
 
 class Queued(NamedTuple):
@@ -43,6 +52,8 @@ class Row:
     spent_usd_micros: int | None
     reserved_tokens: int
     reserved_usd_micros: int
+    day: int
+    moved_at: datetime | None
     waits: list[dict[str, str]]
     memory: Any
 
@@ -78,7 +89,7 @@ def load(task: str) -> Row | None:
     for *columns, waits, memory in sql.rows(
         "SELECT t.id, t.kind, t.owner, t.mission_id, t.parent_id, t.build, t.state, t.format, t.claim, t.parked, "
         "t.told, m.halted_by, m.budget_tokens, m.budget_usd_micros, m.spent_tokens, m.spent_usd_micros, "
-        "m.reserved_tokens, m.reserved_usd_micros, t.waits, t.memory "
+        "m.reserved_tokens, m.reserved_usd_micros, m.day, m.moved_at, t.waits, t.memory "
         "FROM journal_task t JOIN journal_mission m ON m.id = t.mission_id WHERE t.id = %s",
         task,
     ):
@@ -86,29 +97,45 @@ def load(task: str) -> Row | None:
     return None
 
 
-def claim(build: str, count: int, lease_s: float) -> list[Claim]:
+_DUE = "build IN (%s, %s) AND (leased_until IS NULL OR leased_until < %s) AND NOT parked AND run_at <= %s"
+
+
+def due(build: str, count: int) -> list[Due]:
+    """The first that fell due. A read, so that an idle server takes no write lock."""
+    return _due(f"journal_task WHERE {_DUE} ORDER BY run_at", build, count)
+
+
+def due_in_turn(build: str, count: int) -> list[Due]:
+    """The first of each share, then the second of each, and so on. It reads all that are due."""
+    placed = "SELECT id, claim, attempts, run_at, ROW_NUMBER() OVER (PARTITION BY share ORDER BY run_at) AS place"
+    return _due(f"({placed} FROM journal_task WHERE {_DUE}) AS due ORDER BY place, run_at", build, count)
+
+
+def _due(source: str, build: str, count: int) -> list[Due]:
     now = clock.now()
-    skip = " FOR UPDATE SKIP LOCKED" if sql.on_postgres() else ""
+    rows = sql.rows(f"SELECT id, claim, attempts, run_at FROM {source} LIMIT %s", build, ANY_BUILD, now, now, count)
+    return [Due(id, version, attempts, clock.aware(since)) for id, version, attempts, since in rows]
+
+
+def claim(build: str, tasks: list[str], lease_s: float) -> list[Claim]:
+    """Those that are still due, and that no other host has locked."""
+    now = clock.now()
     rows = sql.rows(
         "UPDATE journal_task SET leased_until = %s, claim = claim + 1, attempts = attempts + 1 WHERE id IN ("
-        f"SELECT id FROM journal_task WHERE {_CLAIMABLE} AND run_at <= %s ORDER BY run_at LIMIT %s{skip}"
+        f"SELECT id FROM journal_task WHERE id IN ({sql.marks(len(tasks))}) AND {_DUE}{sql.skip_locked()}"
         ") RETURNING id, claim, attempts",
-        *(clock.after(lease_s), build, ANY_BUILD, now, now, count),
+        *(clock.after(lease_s), *tasks, build, ANY_BUILD, now, now),
     )
-    return [Claim(*row) for row in rows]
+    return sorted((Claim(*row) for row in rows), key=lambda claim: tasks.index(claim.task))
 
 
-def next_due(build: str, within_s: float) -> datetime | None:
-    """A read, so that an idle server takes no write lock."""
-    for (due,) in sql.rows(
-        f"SELECT run_at FROM journal_task WHERE {_CLAIMABLE} AND run_at <= %s ORDER BY run_at LIMIT 1",
-        *(build, ANY_BUILD, clock.now(), clock.after(within_s)),
+def next_due(build: str, after: datetime, within_s: float) -> datetime | None:
+    for (at,) in sql.rows(
+        f"SELECT run_at FROM journal_task WHERE {_DUE} AND run_at > %s ORDER BY run_at LIMIT 1",
+        *(build, ANY_BUILD, clock.now(), clock.after(within_s), after),
     ):
-        return clock.aware(due)
+        return clock.aware(at)
     return None
-
-
-_CLAIMABLE = "build IN (%s, %s) AND (leased_until IS NULL OR leased_until < %s) AND NOT parked"
 
 
 def queue(task: str) -> list[Queued]:
@@ -164,31 +191,39 @@ def drop_input(task: str, key: str) -> None:
     sql.run("DELETE FROM journal_input WHERE task_id = %s AND key = %s", task, key)
 
 
-def save(task: Row, state: str, phase: str, waits: Any, memory: Any, format: int) -> None:
-    sql.run(
-        "UPDATE journal_task SET state = %s, phase = %s, waits = %s, memory = %s, format = %s, claim = claim + 1, "
-        "attempts = 0, leased_until = NULL, run_at = COALESCE(%s, "
-        "(SELECT MIN(due_at) FROM journal_input WHERE task_id = %s AND body IS NOT NULL)) WHERE id = %s",
-        *(state, phase, to_json(waits), to_json(memory), format),
-        *(clock.now() if state == "ready" else None, task.id, task.id),
-    )
-
-
-def meter(mission: str, spend: Spend) -> None:
+def save(task: Row, state: str, phase: str, waits: Any, memory: Any, format: int, *, has_moved: bool) -> None:
     now = clock.now()
     sql.run(
-        "UPDATE journal_mission SET spent_tokens = spent_tokens + %s, spent_usd_micros = spent_usd_micros + %s, "
-        "reserved_tokens = reserved_tokens + %s, reserved_usd_micros = reserved_usd_micros + %s, "
-        "day_tokens = CASE WHEN day = %s THEN day_tokens ELSE 0 END + %s, day = %s, moved_at = %s WHERE id = %s",
-        *(spend.tokens, spend.usd_micros, spend.reserved_tokens, spend.reserved_usd_micros),
-        *(now.toordinal(), spend.tokens, now.toordinal(), now, mission),
+        "UPDATE journal_task SET state = %s, phase = %s, waits = %s, memory = %s, format = %s, claim = claim + 1, "
+        "attempts = 0, leased_until = NULL, saved_at = COALESCE(%s, saved_at, created_at), run_at = COALESCE(%s, "
+        "(SELECT MIN(due_at) FROM journal_input WHERE task_id = %s AND body IS NOT NULL)) WHERE id = %s",
+        *(state, phase, to_json(waits), to_json(memory), format),
+        *(now if has_moved else None, now if state == "ready" else None, task.id, task.id),
     )
+
+
+def meter(task: Row, spend: Spend) -> None:
+    """A column that has an index is written only when it must be, since each index is one more page to sync."""
+    now = clock.now()
+    if spend != Spend():
+        new_day = "" if task.day == now.toordinal() else f", day = {now.toordinal()}"
+        sql.run(
+            "UPDATE journal_mission SET spent_tokens = spent_tokens + %s, spent_usd_micros = spent_usd_micros + %s, "
+            "reserved_tokens = reserved_tokens + %s, reserved_usd_micros = reserved_usd_micros + %s, "
+            f"day_tokens = CASE WHEN day = %s THEN day_tokens ELSE 0 END + %s{new_day} WHERE id = %s",
+            *(spend.tokens, spend.usd_micros, spend.reserved_tokens, spend.reserved_usd_micros),
+            *(now.toordinal(), spend.tokens, task.mission),
+        )
+    if not task.moved_at or now - clock.aware(task.moved_at) > _LATELY:
+        touch(task.id)
 
 
 def touch(task: str) -> None:
+    now = clock.now()
     sql.run(
-        "UPDATE journal_mission SET moved_at = %s WHERE id = (SELECT mission_id FROM journal_task WHERE id = %s)",
-        *(clock.now(), task),
+        "UPDATE journal_mission SET moved_at = %s WHERE id = (SELECT mission_id FROM journal_task WHERE id = %s) "
+        "AND (moved_at IS NULL OR moved_at < %s)",
+        *(now, task, now - _LATELY),
     )
 
 

@@ -81,7 +81,8 @@ def _start(kind: str, actor: Actor, **fields: Any) -> str:
         raise Refusal(429, f"{most} calls are unfinished, the limit in FLOWRS_RAP_QUEUE. Send it later.", retry_after=5)
     id = ids.new("iv")
     queue.start_mission(id, actor.name)
-    queue.start(id, kind, actor.name, {}, mission=id, any_build=kind == SUBSCRIPTION)  # it must be able to say "held"
+    outlives_a_build = kind == SUBSCRIPTION  # it must be able to say "held"
+    queue.start(id, kind, actor.name, {}, mission=id, any_build=outlives_a_build, share=actor.name)
     Invocation.objects.create(task_id=id, **fields)
     return id
 

@@ -89,6 +89,7 @@ def _put_on_record(item: Item, decision: Decision, actor: Actor, mine: str) -> N
     _expire_if_overdue(item := _locked(item))
     if not item.is_open or item.audit_seq or votes.has_counted(item, mine):
         return
+    item.required = kinds[item.kind].required(item)
     votes.check(item, decision, actor)
     kinds[item.kind].check(item, decision)
     edit = item.edit if decision.approves and decision.arguments is None else decision.arguments

@@ -29,6 +29,10 @@ class Kind:
     decisions: tuple[str, ...] = ("approve", "reject")
     approves_with: str | None = None  # the field of a Decision that an approval may carry
 
+    def required(self, item: Item) -> int:
+        """How many people must approve it, as things are now."""
+        return item.required
+
     def check(self, item: Item, decision: Decision) -> None:
         """Refuse a decision that could not be carried out. Nothing is on record yet."""
 

@@ -50,6 +50,13 @@ def get(id: str, *, actor: Actor) -> Task:
     return task
 
 
+def has_news(id: str, after: int, actor: Actor) -> bool:
+    """False while it is a live thread of theirs with no later entry."""
+    task = journal.load(id)
+    is_open = task and task.kind == KIND and task.state != Task.State.CLOSED and sees(actor.name, task.owner)
+    return not (task and is_open) or task.memory["seq"] > after
+
+
 def start(asked: Start, *, actor: Actor) -> tuple[str, bool]:
     """The thread's id, and whether this request made it."""
     key, content = asked.key and digest([actor.name, asked.key]), digest(asdict(asked))

@@ -10,7 +10,7 @@ from flowrs import clock
 from flowrs.admin import WhenFilter, as_written, link, time_column
 from flowrs.templatetags.text import line
 from journal.admin import ResumableAdmin, StateFilter, waiting_on
-from threads.models import Thread
+from threads.models import Thread, reply_of
 
 _started = time_column("started", "task__created_at")
 
@@ -41,7 +41,7 @@ class ThreadAdmin(ResumableAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         threads = super().get_queryset(request).exclude(task__erase_at__lte=clock.now())
-        return threads.select_related("task__mission").defer("reply", "instructions", "metadata")
+        return threads.select_related("task__mission").defer("instructions", "metadata")
 
     def links(self, request: HttpRequest, obj: Thread) -> list[str | None]:
         parent = obj.task.parent_id
@@ -90,7 +90,7 @@ class ThreadAdmin(ResumableAdmin):
         return as_written(thread.title)
 
     def latest_words(self, thread: Thread) -> str:
-        return as_written(thread.reply)
+        return as_written(reply_of(thread.pk, thread.task.memory))
 
     @admin.display(description="instructions")
     def given_instructions(self, thread: Thread) -> str:

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponse
@@ -10,7 +11,7 @@ from flowrs import ids
 from flowrs.actors import Actor
 from flowrs.api.views import Route
 from flowrs.refusals import Refusal
-from flowrs.web.handler import WaitFor
+from flowrs.web.handler import WaitFor, may_wait
 from journal import actions as tasks
 from journal import erasure
 from journal.api import StateQuery
@@ -42,11 +43,13 @@ class OneThread(Route):
 
     @extend_schema(parameters=[shapes.HistoryQuery])
     def get(self, request: Request, id: str) -> Response:
-        query, task = self.query(shapes.HistoryQuery), actions.get(id, actor=self.actor)
-        response = Response(shapes.ThreadWithHistory(task, context=query).data)
-        if query["wait"] and task.memory["seq"] <= query["after"] and not task.ended_at:
-            response.wait_for = WaitFor(id, min(query["wait"], shapes.MAX_WAIT_S))  # type: ignore[attr-defined]
-        return response
+        query = self.query(shapes.HistoryQuery)
+        is_over = partial(actions.has_news, id, query["after"], self.actor)
+        if query["wait"] and may_wait(request) and not is_over():
+            waiting = Response()
+            waiting.wait_for = WaitFor(id, min(query["wait"], shapes.MAX_WAIT_S), is_over)  # type: ignore[attr-defined]
+            return waiting
+        return Response(shapes.ThreadWithHistory(actions.get(id, actor=self.actor), context=query).data)
 
     def delete(self, request: Request, id: str) -> Response:
         """Close and erase the whole tree that the thread is in."""

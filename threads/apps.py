@@ -7,12 +7,12 @@ class ThreadsConfig(AppConfig):
     def ready(self) -> None:
         from journal import errands, registry
         from lab import graphs
-        from threads import actions, host
+        from threads import actions, host, turns
         from threads.machine import own_tools
         from toolbox.registry import reserved
 
         registry.kinds[host.KIND] = host.ThreadKind()
         errands.room_checks[host.KIND] = host.has_room
-        registry.chores.append(host.wake_those_without_a_model)
+        registry.chores += [host.wake_those_without_a_model, turns.call_next]
         graphs.users.append(actions.uses_graph)
         reserved.update(own_tools.TOOLS, [own_tools.INJECTED])

@@ -50,8 +50,9 @@ def fork(original: str, asked: Fork, *, actor: Actor) -> tuple[str, bool]:
             queue.start_mission(id, actor.name, tokens, asked.budget.get("usd_micros"))
         elif Task.objects.readable().filter(mission=row.mission, kind=KIND, parent=None).count() > MAX_IN_A_TREE:
             raise Refusal(409, f"This tree has {MAX_IN_A_TREE} forks, which is the limit. Start a new thread.")
-        first = forking.fork(state, id, store.history(state, asked.at), actor.name)
-        queue.start(id, KIND, actor.name, codec.dump_state(first.state), mission=id if actor.is_person else row.mission)
+        first = forking.fork(state, id, history := store.history(state, asked.at), actor.name)
+        memory = store.memory(first.state, history, {})
+        queue.start(id, KIND, actor.name, memory, mission=id if actor.is_person else row.mission)
         journal.touch(id)
         kept = {name: getattr(source, name) for name in ("setup_id", "graph_id", "instructions", "title", "metadata")}
         Thread.objects.create(task_id=id, **kept, key=key, asked=content if key else "")

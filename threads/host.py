@@ -16,7 +16,7 @@ from journal.models import Task
 from journal.slice import Slice
 from journal.store import Row, queued_from_outside
 from review import items, stops
-from threads import notices, store
+from threads import notices, store, turns
 from threads.machine import codec, waits
 from threads.machine import effects as e
 from threads.machine.budget import Cost
@@ -24,7 +24,7 @@ from threads.machine.change import Change
 from threads.machine.inputs import Close, Queued
 from threads.machine.slice import run_slice
 from threads.machine.step import step
-from threads.models import Entry, Thread
+from threads.models import Entry, Thread, reply_of
 from threads.providers.choice import provider
 from threads.world import ServerWorld
 
@@ -76,10 +76,13 @@ class _Host:
     def commit(self, change: Change) -> None:
         state = change.state
         store.append(state.id, change.entries)
+        self.memory = store.memory(state, change.entries, self.task.memory)
         for effect in change.effects:
             self._carry_out(effect)
         waiting_on = waits.waiting_on(state, self.task.halted_by)
-        self.slice.save(waits.status(state), codec.dump_state(state), phase=state.blocked or "", waits=waiting_on)
+        self.slice.save(waits.status(state), self.memory, phase=state.blocked or "", waits=waiting_on)
+        if state.blocked == turns.PHASE or any(isinstance(effect, e.Charge) for effect in change.effects):
+            turns.call_next_after_the_commit()
         notices.tell_of(self.task, waits.status(state))
 
     def _carry_out(self, effect: e.Effect) -> None:
@@ -135,10 +138,11 @@ class _Host:
     def _on(self, thread: str) -> dict[str, Any]:
         """What a person needs to know of the thread that an item is about, as it is now."""
         first = Entry.objects.filter(thread=thread, kind="words").select_related("thread").earliest("seq")
+        memory = self.memory if thread == self.task.id else first.thread.task.memory
         context = {
             "title": first.thread.title,
             "request": excerpt(first.body["text"], MAX_CONTEXT_BYTES),
-            "last_words": excerpt(first.thread.reply, MAX_CONTEXT_BYTES),
+            "last_words": excerpt(reply_of(thread, memory), MAX_CONTEXT_BYTES),
             "spent": asdict(self.purse.spent),
             "budget": asdict(self.purse.budget),
         }

@@ -1,5 +1,9 @@
+import json
+from typing import Any
+
 from django.db import models
 
+from flowrs import sql
 from flowrs.fields import VerbatimJSON
 from journal.models import Task
 from lab.models import Graph
@@ -28,7 +32,6 @@ class Thread(models.Model):
     instructions = models.TextField(blank=True)
     title = models.TextField(blank=True)
     metadata = VerbatimJSON(default=dict)
-    reply = models.TextField(blank=True)
     key = models.CharField(max_length=64, null=True, unique=True)  # a digest of the owner and their idempotency key
     asked = models.CharField(max_length=64, blank=True)  # a digest of the request that came with that key
 
@@ -37,6 +40,11 @@ class Thread(models.Model):
 
     def __str__(self) -> str:
         return self.title or self.pk
+
+
+def reply_of(thread: str, memory: dict[str, Any]) -> str:
+    found = sql.rows("SELECT body FROM threads_entry WHERE thread_id = %s AND seq = %s", thread, memory.get("said", 0))
+    return str(json.loads(found[0][0])["text"]) if found else ""
 
 
 def waits_of(task: Task) -> list[dict[str, str]]:

@@ -145,7 +145,7 @@ def history(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
 
 def _threads() -> TaskQuerySet:
     threads = Task.objects.readable().filter(kind=KIND).select_related("thread", "mission")
-    return threads.defer("memory", "thread__reply", "thread__instructions", "thread__metadata")
+    return threads.defer("memory", "thread__instructions", "thread__metadata")
 
 
 def _nested(tops: Iterable[Task], others: Iterable[Task]) -> Iterator[dict[str, Any]]:

@@ -13,7 +13,7 @@ from journal.models import Task
 from review.api import DecisionBody
 from threads.machine import limits
 from threads.machine.own_tools import MAX_NAME
-from threads.models import Entry, waits_of
+from threads.models import Entry, reply_of, waits_of
 from threads.providers.choice import has_a_price
 
 MAX_ID = 256
@@ -145,7 +145,7 @@ class ThreadShape(serializers.Serializer[Task]):
         return waits_of(task)
 
     def get_reply(self, task: Task) -> str | None:
-        return task.thread.reply or None
+        return reply_of(task.id, task.memory) or None
 
     def get_subscriptions(self, task: Task) -> list[str]:
         return [source["name"] for source in task.memory.get("sources", ()) if source["kind"] == "subscription"]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from flowrs import clock, sql
 from flowrs.text import to_json
+from threads.machine import codec
 from threads.machine.state import Entry, State
 from threads.models import Setup
 
@@ -41,8 +42,12 @@ def append(thread: str, entries: Sequence[Entry]) -> None:
         rows = ", ".join([f"({sql.marks(6)})"] * len(batch))
         values = (value for e in batch for value in (thread, e.seq, now, e.kind, e.by, to_json(e.body)))
         sql.run(f'INSERT INTO threads_entry (thread_id, seq, at, kind, "by", body) VALUES {rows}', *values)
-    if said := [e.body["text"] for e in entries if e.kind == "completion" and e.body["text"].strip()]:
-        sql.run("UPDATE threads_thread SET reply = %s WHERE task_id = %s", said[-1], thread)
+
+
+def memory(state: State, entries: Sequence[Entry], before: dict[str, Any]) -> dict[str, Any]:
+    """The task's memory: the state, and under `said` the entry that has its model's latest words."""
+    said = (entry.seq for entry in reversed(entries) if entry.kind == "completion" and entry.body["text"].strip())
+    return codec.dump_state(state) | {"said": next(said, before.get("said", 0))}
 
 
 def to_be_read(state: State) -> list[Entry]:
@@ -77,7 +82,8 @@ def _entries(state: State, spans: list[tuple[int, int]]) -> list[Entry]:
         return []
     statement = " UNION ALL ".join([f'SELECT seq, kind, "by", body {_STRETCH}'] * len(stretches))
     rows = sql.rows(f"{statement} ORDER BY 1", *chain(*stretches))
-    return [Entry(seq, kind, by, json.loads(body)) for seq, kind, by, body in rows]
+    bodies = json.loads(f"[{','.join([row[3] for row in rows])}]")
+    return [Entry(row[0], row[1], row[2], body) for row, body in zip(rows, bodies, strict=True)]
 
 
 def erase_some(thread: str, count: int) -> bool:

@@ -9,12 +9,12 @@ from journal.slice import Slice, Work
 from journal.store import Row
 from lab import graphs
 from lab.models import Graph
-from threads import flights, store
+from threads import flights, store, turns
 from threads.machine import compaction, own_tools
 from threads.machine.budget import Cost, Purse
 from threads.machine.inputs import Trouble, Verdict
 from threads.machine.reading import Reader
-from threads.machine.state import Entry, Offer, OpenCall, State
+from threads.machine.state import Block, Entry, Offer, OpenCall, State
 from threads.providers.choice import output_cap, provider
 from toolbox import calls, registry
 from toolbox.call import Call
@@ -52,9 +52,11 @@ class ServerWorld:
         vetted = calls.vet(tool, json.loads(call.to_run), self._call(call))
         return Verdict(vetted.fault, vetted.gated, tool.repeatable, vetted.shown, vetted.by_rule)
 
-    def offer(self, state: State, unsaved: list[Entry]) -> Offer | Trouble | None:
+    def offer(self, state: State, unsaved: list[Entry]) -> Offer | Trouble | Block:
         if not (model := provider()):
-            return None
+            return "model"
+        if not turns.has_come(was_in_line=state.blocked == turns.PHASE):
+            return turns.PHASE
         if not model.window:
             self._request = partial(flights.probe, model)
             return Offer("probe")

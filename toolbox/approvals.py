@@ -16,6 +16,9 @@ from toolbox.definition import Proposal
 class Approval(Kind):
     approves_with = "arguments"
 
+    def required(self, item: Item) -> int:
+        return max(item.required, tool.people if (tool := registry.find(item.tool)) else 1)
+
     def check(self, item: Item, decision: Decision) -> None:
         if decision.arguments is None:
             return

@@ -10,13 +10,14 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from django.core import signals
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
-from django.db import close_old_connections
+from django.db import Error, close_old_connections
 from django.http import HttpResponse, HttpResponseBase
 
 from flowrs.web.changes import changes
@@ -33,10 +34,15 @@ when_too_large: list[Callable[[str], None]] = []  # each gets the path of a requ
 
 @dataclass(frozen=True)
 class WaitFor:
-    """Set as `response.wait_for`. That response is sent only if the time runs out."""
+    """Set as `response.wait_for`. That response is dropped, and the view is called again once the wait is over."""
 
     subject: str
     seconds: float
+    is_over: Callable[[], bool]
+
+
+def may_wait(request: Any) -> bool:
+    return hasattr(request, "scope") and "has_waited" not in request.scope
 
 
 @dataclass(frozen=True)
@@ -77,25 +83,21 @@ class PooledHandler(BaseHandler):
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if (body := await _body(receive)) is None:
             return None
-        loop, began = asyncio.get_running_loop(), time.monotonic()
+        loop, looked = asyncio.get_running_loop(), time.monotonic()
         disconnected = asyncio.ensure_future(receive())
         try:
-            while not disconnected.done():
-                looked = time.monotonic()
-                response, content = await loop.run_in_executor(_pool, self._respond, scope, body)
-                if isinstance(response, HandOver):
-                    return await _hand_over(response, scope, body, disconnected, send)
-                if hasattr(response, "follow"):
-                    return await self._stream(scope, response, content, looked, disconnected, send)
-                wait = getattr(response, "wait_for", None)
-                if not wait or (left := began + wait.seconds - time.monotonic()) <= 0:
-                    if scope["method"] != "HEAD" and response.status_code not in (204, 304):
-                        response["Content-Length"] = len(content)
-                    await send(
-                        {"type": "http.response.start", "status": response.status_code, "headers": _headers(response)}
-                    )
-                    return await send({"type": "http.response.body", "body": content})
-                await changes.wait(wait.subject, since=looked, seconds=left)
+            response, content = await loop.run_in_executor(_pool, self._respond, scope, body)
+            if isinstance(response, HandOver):
+                return await _hand_over(response, scope, body, disconnected, send)
+            if hasattr(response, "follow"):
+                return await self._stream(scope, response, content, looked, disconnected, send)
+            if wait := getattr(response, "wait_for", None):
+                await _wait(wait, looked, disconnected)
+                response, content = await loop.run_in_executor(_pool, self._respond, scope | {"has_waited": True}, body)
+            if scope["method"] != "HEAD" and response.status_code not in (204, 304):
+                response["Content-Length"] = len(content)
+            await send({"type": "http.response.start", "status": response.status_code, "headers": _headers(response)})
+            return await send({"type": "http.response.body", "body": content})
         finally:
             disconnected.cancel()
 
@@ -123,6 +125,16 @@ class PooledHandler(BaseHandler):
             return response, b"".join(response)
         finally:
             response.close()
+
+
+async def _wait(wait: WaitFor, looked: float, gone: asyncio.Future[Any]) -> None:
+    deadline = looked + wait.seconds
+    with suppress(Error):  # the view will say so
+        while not gone.done() and (left := deadline - time.monotonic()) > 0:
+            await changes.wait(wait.subject, since=looked, seconds=left)
+            looked = time.monotonic()
+            if await in_pool(wait.is_over):
+                return
 
 
 async def _body(receive: Receive) -> bytes | None:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from django.db import connection
@@ -12,9 +13,9 @@ from django_q.signing import SignedPackage
 
 from flowrs import build, clock, doorbell, sql
 from journal import runner, store
-from journal.cluster import LEASE_S, crew
+from journal.claims import Claims
+from journal.cluster import crew
 
-BATCH = 16
 POLL_S = 1
 CHORES_S = 5
 
@@ -26,6 +27,10 @@ class JournalBroker(Broker):  # type: ignore[misc]
 
     listener: doorbell.Listener | None = None
     chores_at = 0.0
+
+    @cached_property
+    def claims(self) -> Claims:
+        return Claims()
 
     def ping(self) -> bool:
         return True
@@ -57,13 +62,11 @@ class JournalBroker(Broker):  # type: ignore[misc]
         if time.monotonic() > self.chores_at:
             self.chores_at = time.monotonic() + CHORES_S
             return [_package(runner.do_chores)]
-        due = store.next_due(build.current(), POLL_S)
-        if (wait := (due - clock.now()).total_seconds() if due else POLL_S) > 0:
-            self.listener.wait(wait)
+        looked = clock.now()
+        if not (claims := self.claims.take()):
+            due = store.next_due(build.current(), looked, POLL_S)
+            self.listener.wait(max((due - clock.now()).total_seconds(), 0) if due else self.claims.patience_s or POLL_S)
             return []
-        claims = store.claim(build.current(), BATCH, LEASE_S)
-        if not claims:
-            self.listener.wait(0.01)  # another host or a slice has the rows locked
         # A task that has been tried before may be what killed its worker, so it must take no other with it.
         batches = [[claim for claim in claims if claim.attempts == 1], *([c] for c in claims if c.attempts > 1)]
         return [_package(crew.run_claims, batch) for batch in batches if batch]

@@ -12,7 +12,7 @@ from django.db import connection
 from flowrs import build, clock, ids
 from flowrs.config import config
 from flowrs.logs import log_bug
-from journal import runner
+from journal import runner, timings
 from journal.cluster import BEAT_S, LEASE_S
 from journal.models import Worker
 from journal.runner import Landing
@@ -103,7 +103,7 @@ class Crew:
                 return
 
     def _beat(self) -> None:
-        if not Worker.objects.filter(id=self.id).update(leased_until=clock.after(LEASE_S)):
+        if not Worker.objects.filter(id=self.id).update(leased_until=clock.after(LEASE_S), timings=timings.so_far()):
             Worker.objects.filter(leased_until__lt=clock.now()).delete()
             url = config().public_url or ""
             Worker.objects.create(id=self.id, build=build.current(), url=url, leased_until=clock.after(LEASE_S))

@@ -79,6 +79,7 @@ class Migration(migrations.Migration):
                 ("kind", models.CharField(max_length=32)),
                 ("owner", models.CharField(max_length=200)),
                 ("call_key", models.CharField(blank=True, max_length=64)),
+                ("share", models.CharField(max_length=300)),
                 ("build", models.CharField(blank=True, max_length=64)),
                 (
                     "state",
@@ -105,6 +106,7 @@ class Migration(migrations.Migration):
                 ("parked", models.BooleanField(default=False)),
                 ("told", models.CharField(blank=True, max_length=64)),
                 ("created_at", models.DateTimeField(default=flowrs.clock.now)),
+                ("saved_at", models.DateTimeField(null=True)),
                 ("ended_at", models.DateTimeField(null=True)),
                 ("erase_at", models.DateTimeField(null=True)),
                 ("erased_at", models.DateTimeField(null=True)),
@@ -161,6 +163,7 @@ class Migration(migrations.Migration):
                 ("build", models.CharField(max_length=64)),
                 ("url", models.TextField(blank=True)),
                 ("leased_until", models.DateTimeField()),
+                ("timings", flowrs.fields.VerbatimJSON(null=True)),
             ],
             options={
                 "default_permissions": ["view"],

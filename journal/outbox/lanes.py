@@ -66,6 +66,7 @@ def start(channel: str, url: str, about: str, owner: str, *, single: bool = Fals
         kind=KIND,
         owner=owner,
         mission_id=id,
+        share=origin,
         build=ANY_BUILD,
         format=registry.kinds[KIND].format,
         state=Task.State.READY if single else Task.State.IDLE,

@@ -17,7 +17,8 @@ from journal.outbox.urls import Target, bracketed
 
 DEADLINE_S = 20.0
 CONNECT_S = 5.0
-HEADERS = {"Content-Type": "application/json", "User-Agent": "flowRS", "Connection": "close"}
+# No `Connection: close`: given that, a Node server that answers before it reads drops the body.
+HEADERS = {"Content-Type": "application/json", "User-Agent": "flowRS"}
 
 
 class Outcome(NamedTuple):

@@ -27,10 +27,9 @@ def call_next(origin: str) -> None:
     if (room := _room(origin)) <= 0:
         return
     # Their trees are not locked, so this must not wait for a row. One that is skipped is left to the chore.
-    skip = " FOR UPDATE SKIP LOCKED" if sql.on_postgres() else ""
     if sql.run(
         "UPDATE journal_task SET run_at = %s WHERE id IN (SELECT id FROM journal_task WHERE run_at IS NULL "
-        f"AND id IN (SELECT l.task_id {_IN_LINE} ORDER BY l.in_line_since LIMIT %s){skip})",
+        f"AND id IN (SELECT l.task_id {_IN_LINE} ORDER BY l.in_line_since LIMIT %s){sql.skip_locked()})",
         *(clock.now(), origin, room),
     ):
         doorbell.ring("work")

@@ -38,7 +38,7 @@ class Row:
 
     @property
     def summary(self) -> str:
-        arguments = self.item.arguments or {}
+        arguments = self.item.pending_arguments or {}
         if self.item.kind == Item.Kind.QUESTION or "changes" in (self.item.shown or {}):
             text = arguments.get("question") or arguments.get("reason", "")
         elif self.item.kind == Item.Kind.BUDGET and self.item.context:
@@ -46,6 +46,8 @@ class Row:
         else:
             said = sorted(arguments.items(), key=lambda pair: pair[0] == "workspace")
             text = ", ".join(f"{name}: {to_json(value)}" for name, value in said) or self.item.detail
+        if self.item.is_open and self.item.required > 1:
+            text = f"{len(self.item.votes)} of {self.item.required} approvals · {text}"
         return " ".join(text[:400].split())[:160]
 
 

@@ -12,7 +12,7 @@ GIT = {"command": "mcp-server-git"}
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_another_clients_file_works_as_it_is(servers, monkeypatch, tmp_path, encoding):
     monkeypatch.setenv("WIKI_TOKEN", "s3cret")
-    (tmp_path / "more.env").write_text("FROM_FILE=1\n")
+    (tmp_path / "more.env").write_text("FROM_FILE=1\nFLOWRS_AGENT_TOKEN=ours\n")
     text = """{ // as an editor keeps it\r
       "globalShortcut": "", "inputs": [],\r
       "servers": {"My wiki": {"type": "http", "url": "https://wiki.example/mcp",\r
@@ -28,6 +28,7 @@ def test_another_clients_file_works_as_it_is(servers, monkeypatch, tmp_path, enc
         {"Authorization": "Bearer s3cret"},
     )
     assert (git.command, git.args, git.gate("anything")) == (f"{tmp_path}/bin/git", [str(tmp_path), "3"], True)
+    assert read.servers["My_wiki"].redact("s3cret at x://u:pw@db") == "[secret] at x://[secret]@db"
     assert git.env == {"FROM_FILE": "1", "ON": "true", "LEVEL": "low", "OURS": "${FLOWRS_AGENT_TOKEN}"}
     assert ["never expanded" in read.notes[0], "autoApprove" in read.notes[1]] == [True, True]
 
@@ -48,6 +49,8 @@ def test_another_clients_file_works_as_it_is(servers, monkeypatch, tmp_path, enc
         (GIT | {"approval": {"people": 0}}, "approval.people"),
         (GIT | {"approval": {"never": [{"tool": "a", "when": {"propertes": {}}}]}}, "propertes"),
         (GIT | {"approval": {"never": [{"tool": "a", "when": {"properties": {"a": {"konst": 1}}}}]}}, "konst"),
+        (GIT | {"approval": {"never": [{"tool": "a", "when": {"properties": {"a": {"format": "email"}}}}]}}, "format"),
+        (GIT | {"disabled": "true"}, "no quotes"),
         (GIT | {"timeout_s": -1}, "timeout_s"),
     ],
 )
@@ -86,7 +89,7 @@ def test_always_wins_and_no_match_asks(servers):
 
 
 def test_a_servers_schema_cannot_stall_a_slice_or_make_a_request():
-    slow = {"properties": {"a": {"pattern": "^(a+)+$"}}}
+    slow = {"properties": {"a": {"$schema": "https://json-schema.org/draft/2020-12/schema", "pattern": "^(a+)+$"}}}
     assert Declared(slow).validate({"a": "a" * 99 + "!"})
     doubling = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(60)} | {"60": {}}
     for schema in ({"$ref": "#"}, {"$ref": "http://127.0.0.1:1/schema"}, {"$defs": doubling, "$ref": "#/$defs/0"}):

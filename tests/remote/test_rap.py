@@ -66,7 +66,7 @@ def test_a_call_is_a_row_while_it_waits_and_only_its_own_callback_ends_it(rig, a
         called,
     )
     assert (clock.received[0].headers["X-Key"], Flight.objects.count()) == ("its-own", 0)
-    assert RemoteCall.objects.get().request is None
+    assert (RemoteCall.objects.get().request, clock.received[0].headers["Connection"]) == (None, None)
     rig.crash()
     assert Api(None).post("/callback/guess", {"type": "tool_result"}).status_code == 404
     assert [clock.answer(text="No.", **wrong) for wrong in ({"id": "other"}, {"group_id": "other"})] == [404, 404]

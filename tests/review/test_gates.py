@@ -108,3 +108,8 @@ def test_a_reviewer_is_told_that_one_more_is_needed(thread, person):
 def test_terms_that_mean_nothing_are_refused(options):
     with pytest.raises(TypeError, match="people"):
         tool(**options)(lambda: None)
+
+
+def test_a_higher_count_binds_an_item_that_is_already_open(by, monkeypatch):
+    monkeypatch.setitem(registry.tools, "refund", replace(registry.tools["refund"], people=3))
+    assert [by(name)[0] for name in ("ann", "bob", "cy")] == ["open", "open", "approved"]

@@ -12,7 +12,7 @@ from tests.served import test_mcp as mcp
 from tests.support.api import REFUND, entries, results
 from tests.support.fake_provider import call, say
 from tests.support.programs import need
-from tests.support.server import Server, eventually, journal_in
+from tests.support.server import ROOT, Server, eventually, journal_in
 
 
 def use(server, **sections):
@@ -92,3 +92,13 @@ def test_one_flowrs_calls_another_with_both_killed_on_the_way(server, upstream, 
     events = entries(thread, "event")
     assert [each["event"]["seq"] for each in events] == list(range(1, len(events) + 1))
     assert (events[-1]["final"], [run["tool"] for run in upstream.runs()]) == (True, ["lookup", "refund"])
+
+
+def test_a_busy_stdio_server_dies_with_its_worker(server, fake, tmp_path):
+    small = {"command": sys.executable, "args": [f"{ROOT}/tests/support/mcp_stdio.py", str(tmp_path)]}
+    use(server, mcpServers={"small": small | {"approval": {"never": ["*"]}}})
+    fake.script(call("small__misbehave", {"text": "hang"}))
+    server.start().agent.start()
+    eventually((tmp_path / "calls").exists)
+    assert any("mcp_stdio" in " ".join(member.cmdline()) for member in server.members())
+    server.stop()  # which fails if any descendant lives on

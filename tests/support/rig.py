@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 
-from flowrs import build, clock
-from journal import runner, store
+from flowrs import clock
+from journal import runner
+from journal.claims import Claims
 from journal.cluster import LEASE_S
 from journal.store import Queued
 
@@ -19,7 +20,7 @@ class Rig:
         self.flights.append((task, key, work))
 
     def claim(self):
-        return store.claim(build.current(), 16, LEASE_S)
+        return Claims().take()
 
     def run_slices(self):
         """Until none is due. Nothing flies."""

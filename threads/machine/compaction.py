@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from flowrs.text import excerpt, to_json
+from flowrs.text import size as bytes_in
 from threads.machine import reading
 from threads.machine.inputs import Trouble
 from threads.machine.reading import Passage, Reader
@@ -114,8 +115,9 @@ def _line(message: Message) -> str:
 def _size(messages: Iterable[Message]) -> int:
     size = 0
     for message in messages:
-        size += MESSAGE_OVERHEAD + len(message.text.encode())
+        size += MESSAGE_OVERHEAD + bytes_in(message.text)
         if isinstance(message, Assistant):
-            size += sum(MESSAGE_OVERHEAD + len(c.name) + len(to_json(c.arguments).encode()) for c in message.calls)
+            for call in message.calls:
+                size += MESSAGE_OVERHEAD + len(call.name) + bytes_in(to_json(call.arguments))
             size += len(to_json(message.opaque)) if message.opaque else 0
     return size

@@ -1,7 +1,7 @@
 """A history as the model reads it. Between compactions the messages only ever grow at their end."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowrs.text import excerpt, to_json
 from threads.machine.own_tools import INJECTED
@@ -42,8 +42,7 @@ class Reader:
         return excerpt(text, self.trigger) if text.strip() else "(nothing)"
 
 
-@dataclass(frozen=True, slots=True)
-class Passage:
+class Passage(NamedTuple):
     """Messages that stand or go together, and the first and last entries that they came from."""
 
     first: int
@@ -74,7 +73,7 @@ def opening(state: State, entries: list[Entry], reader: Reader) -> list[Message]
 
 
 def latest_compaction(entries: list[Entry]) -> Entry:
-    return next(entry for entry in reversed(entries) if entry.kind == "compaction")
+    return [entry for entry in entries if entry.kind == "compaction"][-1]
 
 
 def passages(state: State, entries: list[Entry], reader: Reader) -> list[Passage]:

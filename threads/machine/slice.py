@@ -20,8 +20,8 @@ class World(Protocol):
 
     def vet(self, call: OpenCall) -> Verdict: ...
 
-    def offer(self, state: State, unsaved: list[Entry]) -> Offer | Trouble | None:
-        """The next request to the provider, or None when there is no model."""
+    def offer(self, state: State, unsaved: list[Entry]) -> Offer | Trouble | Block:
+        """The next request to the provider, or why there can be none yet."""
 
 
 def run_slice(state: State, queue: Iterable[Queued], world: World) -> Change:
@@ -49,10 +49,10 @@ def run_slice(state: State, queue: Iterable[Queued], world: World) -> Change:
             take(Dispatch(call.id, world.vet(call)))
 
     if _wants_completion(whole.state) and not (blocked := _obstacle(purse, world.halted)):
-        if offer := world.offer(whole.state, whole.entries):
-            take(Complete(offer) if isinstance(offer, Offer) else offer)
+        if isinstance(offer := world.offer(whole.state, whole.entries), str):
+            blocked = offer
         else:
-            blocked = "model"
+            take(Complete(offer) if isinstance(offer, Offer) else offer)
 
     take(Rest(blocked, world.halted))
     return whole

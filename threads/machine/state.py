@@ -4,18 +4,17 @@ import hashlib
 import json
 import string
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from flowrs.text import digest
 from threads.machine.budget import Cost
 from threads.machine.transitions import Stage, Turn
 
 Purpose = Literal["turn", "summary", "probe"]
-Block = Literal["budget", "halt", "room", "model"]
+Block = Literal["budget", "halt", "room", "turn", "model"]
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """One line of a history. A child's numbering carries on from the entry at which it left its parent."""
 
     seq: int

@@ -52,6 +52,8 @@ def _of_model(state: State) -> str | None:
         return "the last attempt failed, and another will follow"
     if state.blocked == "room":
         return "other completions in its tree have reserved the budget"
+    if state.blocked == "turn":
+        return "the server has as many completions out as it may"
     return "no model is configured" if state.blocked == "model" else None
 
 

@@ -40,7 +40,6 @@ class Migration(migrations.Migration):
                 ("instructions", models.TextField(blank=True)),
                 ("title", models.TextField(blank=True)),
                 ("metadata", flowrs.fields.VerbatimJSON(default=dict)),
-                ("reply", models.TextField(blank=True)),
                 ("key", models.CharField(max_length=64, null=True, unique=True)),
                 ("asked", models.CharField(blank=True, max_length=64)),
                 (

@@ -2,12 +2,11 @@
 
 import asyncio
 import os
-import signal
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from subprocess import PIPE
+from subprocess import PIPE, Popen
 from typing import Any
 
 import anyio
@@ -41,7 +40,6 @@ def transport(server: Server, witness: Witness) -> Any:
 
 @asynccontextmanager
 async def _stdio(server: Server, witness: Witness) -> AsyncIterator[Any]:
-    environment = {name: os.environ[name] for name in INHERITED if name in os.environ} | server.env
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
 
@@ -67,39 +65,41 @@ async def _stdio(server: Server, witness: Witness) -> AsyncIterator[Any]:
         while data := await stderr.read(2**16):
             witness.stderr = (witness.stderr + data)[-500:]
 
-    with tempfile.TemporaryDirectory(prefix="flowrs-mcp-", ignore_cleanup_errors=True) as empty, incoming, outgoing:
+    async with _process(server) as process:
+        pumps = [read(process.stdout), write(process.stdin), overhear(process.stderr)]
+        tasks = [asyncio.create_task(pump) for pump in pumps]
+        try:
+            with incoming, outgoing:
+                yield incoming, outgoing
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+@asynccontextmanager
+async def _process(server: Server) -> AsyncIterator[Any]:
+    """In a group of its own, whose leader kills it when a pipe from here closes, however this process ends."""
+    environment = {name: os.environ[name] for name in INHERITED if name in os.environ} | server.env
+    pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "limit": MAX_ANSWER_BYTES}
+    with (
+        tempfile.TemporaryDirectory(prefix="flowrs-mcp-", ignore_cleanup_errors=True) as empty,
+        Popen(["/bin/sh", "-c", "read line; kill -s KILL 0"], stdin=PIPE, process_group=0, env={}) as leader,
+    ):
         process = await asyncio.create_subprocess_exec(
             str(server.command),
             *server.args,
             cwd=server.cwd or empty,
             env=environment,
-            start_new_session=True,
-            limit=MAX_ANSWER_BYTES,
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
+            process_group=leader.pid,
+            **pipes,
         )
-        pumps = [
-            asyncio.create_task(each) for each in (read(process.stdout), write(process.stdin), overhear(process.stderr))
-        ]
         try:
-            yield incoming, outgoing
+            yield process
         finally:
-            with anyio.CancelScope(shield=True):
-                await _stop(process)
-            for pump in pumps:
-                pump.cancel()
-
-
-async def _stop(process: asyncio.subprocess.Process) -> None:
-    assert process.stdin
-    process.stdin.close()
-    try:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), EXIT_S)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+            assert process.stdin
+            process.stdin.close()
+            with anyio.CancelScope(shield=True), suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), EXIT_S)
 
 
 class _Bounded(httpx2.AsyncByteStream):

@@ -69,22 +69,34 @@ def _entries(path: Path) -> list[tuple[str, str, str, Any]]:
 def _server(path: Path, protocol: str, name: str, entry: Any, notes: list[str]) -> Server | None:
     if not isinstance(entry, dict):
         raise ValueError("must be an object, with a command or a url")
-    if entry.get("disabled") is True or entry.get("enabled") is False:
+    if not all(isinstance(entry.get(key, True), bool) for key in ("disabled", "enabled")):
+        raise ValueError("disabled and enabled take true or false, with no quotes")
+    if entry.get("disabled") or entry.get("enabled") is False:
         return None
     if not (prefix := re.sub(r"[^a-zA-Z0-9-]+", "_", name).strip("_")[-32:].lstrip("_")):
         raise ValueError("its name must have a Latin letter or a digit")
     folder = path.parent.parent if path.parent.name in (".vscode", ".cursor") else path.parent
     known = variables() | {"workspaceFolder": str(folder), "userHome": str(Path.home())}
-    entry = {
-        key: _expanded(value, known) if key in _EXPANDED else value for key, value in entry.items() if value is not None
-    }
+    written, entry = (
+        json.dumps(entry),
+        {
+            key: _expanded(value, known) if key in _EXPANDED else value
+            for key, value in entry.items()
+            if value is not None
+        },
+    )
     if re.search(r"\$\{(env:)?FLOWRS_", json.dumps(entry)):
         notes.append(f"{name}: ${{FLOWRS_…}} is never expanded, and is passed as it is written.")
     more = str(entry.pop("envFile", ""))
     server = Server.model_validate(entry | {"name": prefix, "protocol": protocol})
     if more:
         with open(folder / more, encoding="utf-8-sig") as stream:
-            server.env = {k: v or "" for k, v in dotenv_values(stream=stream, interpolate=False).items()} | server.env
+            listed = dotenv_values(stream=stream, interpolate=False).items()
+        # It may well be this server's own .env.
+        server.env = {k: v or "" for k, v in listed if not k.upper().startswith(("FLOWRS_", "ANTHROPIC_"))} | server.env
+    server.secrets = [
+        value for name, value in variables().items() if re.search(rf"[{{:]{re.escape(name)}[}}:]", written)
+    ]
     server.cwd = server.cwd and folder / server.cwd.expanduser()
     if server.command and "/" in server.command:
         server.command = str((server.cwd or folder) / Path(server.command).expanduser())

@@ -15,7 +15,8 @@ MAX_REFERENCES = 10_000  # followed in one check
 _NOTHING: Any = Registry()
 _META = "https://json-schema.org/draft/2020-12/schema"
 _NO_UNKNOWN_KEYWORDS = Draft202012Validator(
-    {"$id": "urn:flowrs:when", "$dynamicAnchor": "meta", "$ref": _META, "unevaluatedProperties": False},
+    {"$id": "urn:flowrs:when", "$dynamicAnchor": "meta", "$ref": _META, "unevaluatedProperties": False}
+    | {"properties": dict.fromkeys(("format", "contentEncoding", "contentMediaType", "contentSchema"), {"not": {}})},
     format_checker=Draft202012Validator.FORMAT_CHECKER,
 )
 # Each can take any time over a small input, and this check runs in a slice. The server does its own.
@@ -25,6 +26,8 @@ _LEFT_TO_THE_SERVER = ("pattern", "patternProperties", "uniqueItems", "unevaluat
 def sound_condition(schema: dict[str, Any]) -> dict[str, Any]:
     """JSON Schema ignores a misspelt keyword, and the rule would then hold for every call."""
     if error := max(_NO_UNKNOWN_KEYWORDS.iter_errors(schema), key=lambda each: len(each.path), default=None):
+        if error.validator == "not":
+            raise ValueError(f"{error.path[-1]} checks nothing in JSON Schema. Use a pattern.")
         raise ValueError(f"is not a JSON Schema with known keywords only: {error.message}")
     return schema
 
@@ -81,5 +84,11 @@ class Declared(Parameters):
         keywords: dict[str, Any] = dict.fromkeys((*_LEFT_TO_THE_SERVER, "$dynamicRef", "$recursiveRef"), lambda *_: ())
         keywords |= {"$ref": reference, "additionalProperties": additional}
         bounded = validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
-        # With its `$schema`, a reference to the root would bring the unbounded validator back.
-        return bounded({key: value for key, value in self.schema.items() if key != "$schema"}, registry=_NOTHING)
+        return bounded(_without_drafts(self.schema), registry=_NOTHING)
+
+
+def _without_drafts(value: Any) -> Any:
+    """A `$schema` would bring the unbounded validator back for all that is under it."""
+    if isinstance(value, dict):
+        return {key: _without_drafts(each) for key, each in value.items() if key != "$schema"}
+    return [_without_drafts(each) for each in value] if isinstance(value, list) else value

@@ -68,6 +68,7 @@ class Server(BaseModel):
     approval: Approval = Approval()
     repeatable: list[str] = []
     timeout_s: Seconds | None = None
+    secrets: list[str] = Field([], repr=False)  # the values that were expanded into it
 
     @model_validator(mode="after")
     def _is_somewhere(self) -> Self:
@@ -114,6 +115,7 @@ class Server(BaseModel):
         """Libraries and servers quote addresses and keys in their errors."""
         if self.url:
             text = text.replace(self.url, self.origin)
-        for secret in " ".join([*self.headers.values(), *self.env.values()]).split():
-            text = text.replace(secret, "[secret]") if len(secret) >= 8 else text
-        return text
+        words = " ".join([*self.headers.values(), *self.env.values()]).split()
+        for secret in filter(None, [*self.secrets, *(word for word in words if len(word) >= 8)]):
+            text = text.replace(secret, "[secret]")
+        return re.sub(r"://[^/@\s]+@", "://[secret]@", text)

@@ -9,8 +9,8 @@ from typing import Any
 import httpx
 
 from stormlib.evidence import Evidence, Json
+from stormlib.fleet import Fleet
 from stormlib.plans import SUBSCRIPTION, Tree
-from tests.support.server import Remote, Server
 
 REPEATED = 0.25  # the share of answered writes that are sent again, as if the answer had been lost
 UNANSWERED_S = 120
@@ -25,7 +25,7 @@ class Over(Exception):
 
 
 class Callers:
-    def __init__(self, server: Server, seed: int, evidence: Evidence) -> None:
+    def __init__(self, server: Fleet, seed: int, evidence: Evidence) -> None:
         self._server, self._seed, self._evidence = server, seed, evidence
         self._over = threading.Event()
         self._bell = threading.Condition()
@@ -50,7 +50,7 @@ class Callers:
             self._bell.notify_all()
 
     def get(self, path: str) -> Json:
-        return self._insist(self._server.person, "GET", path)
+        return self._insist("person", "GET", path)
 
     def get_all(self, path: str) -> list[Json]:
         page = self.get(path)
@@ -61,7 +61,7 @@ class Callers:
         return results
 
     def _be_agent(self, tree: Tree) -> None:
-        dice, agent = random.Random(f"{self._seed} agent {tree.name}"), self._server.agent
+        dice, agent = random.Random(f"{self._seed} agent {tree.name}"), "agent"
         start = {"request": tree.request, "key": tree.name, "title": tree.name, "subscriptions": [SUBSCRIPTION]}
         self._pause(dice.uniform(0, 1.5))
         id = self._evidence.roots[tree.name] = self._insist(agent, "POST", "/api/threads", start)["id"]
@@ -97,14 +97,14 @@ class Callers:
         record = {"kind": item["kind"], "proposed": proposed, "body": body, "at": time.time(), "accepted": False}
         self._evidence.decisions[item["id"]] = record
         for _ in range(1 + (dice.random() < REPEATED)):
-            self._insist(self._server.person, "POST", f"/api/review/{item['id']}/decide", body)
+            self._insist("person", "POST", f"/api/review/{item['id']}/decide", body)
             record["accepted"] = True
 
-    def _insist(self, caller: Remote, method: str, path: str, body: Json | None = None) -> Json:
+    def _insist(self, caller: str, method: str, path: str, body: Json | None = None) -> Json:
         deadline = time.monotonic() + UNANSWERED_S
         while time.monotonic() < deadline:
             try:
-                response = caller.request(method, path, body)
+                response = getattr(self._server, caller).request(method, path, body)
             except httpx.ConnectError:
                 pass
             except httpx.TransportError:

@@ -37,9 +37,12 @@ def _flags() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1, help="fixes the plans, decisions and victims, not the timing")
     parser.add_argument("--wire", choices=["openai", "anthropic"], default="openai", help="the provider's format")
     parser.add_argument("--patience", type=_positive, default=420, help="seconds to come to rest after the last kill")
+    parser.add_argument("--hosts", action="store_true", help="2 web and 3 worker processes; needs .ci/with-postgres")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--keep", type=Path, help="a new folder for the server's files and the raw evidence")
     flags = parser.parse_args()
+    if flags.hosts and not ("TEST_JOURNAL_RESTART" in os.environ and flags.kills >= 3):
+        parser.error("--hosts: run it under .ci/with-postgres, with 3 kills or more")
     if flags.keep and flags.keep.exists():
         parser.error(f"--keep: {flags.keep} already exists")
     return flags
@@ -58,7 +61,9 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="storm-") as folder:
-            evidence = storm(Path(folder), flags.threads, flags.kills, flags.seed, flags.wire, flags.patience)
+            evidence = storm(
+                Path(folder), flags.threads, flags.kills, flags.seed, flags.wire, flags.patience, flags.hosts
+            )
             if flags.keep:
                 shutil.copytree(folder, flags.keep, ignore=shutil.ignore_patterns("flowrs-*"))  # sockets
                 (flags.keep / "evidence.json").write_text(json.dumps(asdict(evidence)))
@@ -68,6 +73,7 @@ def main() -> int:
     faults = judge(evidence)
     run = {
         "journal": "PostgreSQL" if os.environ.get("TEST_JOURNAL") else "SQLite",
+        "hosts": "2 web, 3 workers" if flags.hosts else "1",
         "wire": flags.wire,
         "seed": flags.seed,
         "cores": len(os.sched_getaffinity(0)),

@@ -1,7 +1,9 @@
 """Chooses, kills and restarts the server's processes. It only ever signals descendants of the storm, by pid."""
 
 import ctypes
+import os
 import random
+import subprocess
 import time
 from contextlib import nullcontext, suppress
 
@@ -10,10 +12,11 @@ import psutil
 from stormlib import trap
 from stormlib.callers import Callers
 from stormlib.evidence import Evidence
-from tests.support.server import Server, eventually, is_gone
+from stormlib.fleet import Fleet, Host
+from tests.support.server import eventually, is_gone
 
-MEMBERS = 5  # the sentinel, the pusher, the monitor and two workers
 AIM_S = 25
+FROZEN_S = 25  # past a lease, and past the time that PostgreSQL lets a transaction stand idle
 DYING_S = 15
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -46,41 +49,60 @@ def end_descendants() -> None:
 
 
 class Killer:
-    def __init__(self, server: Server, callers: Callers, seed: int, evidence: Evidence) -> None:
-        self._server, self._callers, self._evidence = server, callers, evidence
+    def __init__(self, fleet: Fleet, callers: Callers, seed: int, evidence: Evidence) -> None:
+        self._fleet, self._callers, self._evidence = fleet, callers, evidence
         self._dice = random.Random(f"{seed} killer")
         # A shuffled deck and no dice, so that even a short storm kills both sorts.
         self._victims = ["cluster" if number % 3 else "serve" for number in range(evidence.kills_wanted)]
         self._dice.shuffle(self._victims)
+        if len(fleet.hosts) > 1:
+            self._victims[len(self._victims) // 3], self._victims[len(self._victims) * 2 // 3] = "database", "frozen"
 
     def strike(self, number: int) -> dict[str, str | None]:
         """Every other kill waits for one kind of work. The rest fall at a random moment, some during start-up."""
+        victim, fleet = self._victims[number], self._fleet
         aim = None if number % 2 else trap.KINDS[number // 2 % len(trap.KINDS)]
         delay, early, pick = self._dice.uniform(0.5, 5), self._dice.random() < 0.2, self._dice.random()
-        if aim or not early:
-            self._members(MEMBERS)
+        hosts = fleet.hosts if victim == "serve" else fleet.workers
+        host = hosts[int(pick * 1000) % len(hosts)]
+        if aim or not early or victim == "frozen":
+            self._members(host, host.members_at_work)
         time.sleep(delay)
-        with trap.aimed_at(self._server.folder, aim, AIM_S) if aim else nullcontext():
-            members = self._members(1)
-            is_serve = self._victims[number] == "serve"
-            if is_serve:  # a request takes milliseconds, so chance alone would seldom cut one off
-                self._callers.hurry()
-                time.sleep(0.01 + pick / 10)
-            (self._server.process if is_serve else members[int(pick * len(members))]).kill()
-            self._evidence.leftovers += [process.pid for process in survivors(members)]
-        if is_serve:
-            self._server.process.wait(DYING_S)
-            self._server.start(healthy=False)
-        return {"victim": self._victims[number], "aim": aim}
+        with trap.aimed_at(host.folder, aim, AIM_S) if aim else nullcontext():
+            members = self._members(host, min(host.members_at_work, 1))
+            if victim == "database":
+                subprocess.run(os.environ["TEST_JOURNAL_RESTART"], shell=True, check=True, stdout=subprocess.DEVNULL)
+            elif victim == "frozen":
+                _freeze(members)
+            else:
+                if victim == "serve":  # a request takes milliseconds, so chance alone would seldom cut one off
+                    self._callers.hurry()
+                    time.sleep(0.01 + pick / 10)
+                (host.process if victim == "serve" else members[int(pick * len(members))]).kill()
+                self._evidence.leftovers += [process.pid for process in survivors(members)]
+        if victim == "serve":
+            host.process.wait(DYING_S)
+            host.launch()
+        return {"victim": victim, "aim": aim}
 
-    def _members(self, least: int) -> list[psutil.Process]:
-        def look() -> list[psutil.Process]:
-            if (status := self._server.process.poll()) is not None:
+    def _members(self, host: Host, least: int) -> list[psutil.Process]:
+        def look() -> list[list[psutil.Process]]:
+            if (status := host.process.poll()) is not None:
                 raise RuntimeError(f"the server ended unasked, with status {status}")
-            members = [member for member in self._server.members() if not is_gone(member)]
+            members = [member for member in host.members() if not is_gone(member)]
             if len(members) >= least:
-                return sorted(members, key=lambda member: member.pid)
+                return [sorted(members, key=lambda member: member.pid)]
             time.sleep(0.15)  # each look reads the whole process table
             return []
 
-        return eventually(look, 60)
+        return eventually(look, 60)[0]
+
+
+def _freeze(members: list[psutil.Process]) -> None:
+    try:
+        for member in members:
+            member.suspend()
+        time.sleep(FROZEN_S)
+    finally:
+        for member in members:
+            member.resume()

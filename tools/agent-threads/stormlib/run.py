@@ -10,6 +10,7 @@ from pathlib import Path
 from stormlib import killer, plans
 from stormlib.callers import Callers
 from stormlib.evidence import Evidence
+from stormlib.fleet import Fleet
 from stormlib.model import Model
 from tests.support.fake_provider import FakeProvider
 from tests.support.server import ROOT, Server, journal_in
@@ -24,27 +25,28 @@ SETTINGS = {
 }
 
 
-def storm(folder: Path, threads: int, kills: int, seed: int, wire: str, patience: int) -> Evidence:
+def storm(folder: Path, threads: int, kills: int, seed: int, wire: str, patience: int, several: bool) -> Evidence:
     trees = [plans.draw(seed, index) for index in range(threads)]
     evidence, model = Evidence({tree.name: tree.tags for tree in trees}, kills), Model(folder)
     killer.adopt_orphans()
     with FakeProvider(keep=False) as provider, journal_in(folder) as journal:
         provider.respond = model
         # TMPDIR, so that the doorbell's sockets go when the folder does.
-        server = Server(folder, journal, TMPDIR=str(folder), **SETTINGS, **provider.env(wire))
-        callers = Callers(server, seed, evidence)
+        fleet = Fleet(folder, journal, several, TMPDIR=str(folder), **SETTINGS, **provider.env(wire))
+        callers = Callers(fleet, seed, evidence)
         try:
             try:
-                server.start()
+                for host in fleet.hosts:
+                    host.launch()
                 callers.start_person()
-                _rage(trees, killer.Killer(server, callers, seed, evidence), callers, model, evidence)
+                _rage(trees, killer.Killer(fleet, callers, seed, evidence), callers, model, evidence)
                 _wait_for_rest(callers, patience)
                 _read_the_server(callers, evidence)
                 callers.stop()
-                _shut_down(server, evidence)
+                _shut_down(fleet, evidence)
             except Exception as error:  # what was gathered is still judged, and this fails the storm
                 evidence.mishaps.append(f"the storm broke off: {error!r}")
-            _read_the_files(server, evidence)
+            _read_the_files(fleet.hosts[0], evidence)
         finally:
             callers.stop()
             killer.end_descendants()
@@ -82,8 +84,9 @@ def _read_the_server(callers: Callers, evidence: Evidence) -> None:
     evidence.items = callers.get_all("/api/review?state=all&limit=200")
 
 
-def _shut_down(server: Server, evidence: Evidence) -> None:
-    server.process.send_signal(signal.SIGTERM)
+def _shut_down(fleet: Fleet, evidence: Evidence) -> None:
+    for host in fleet.hosts:
+        host.process.send_signal(signal.SIGTERM)
     killer.survivors(killer.descendants(), 30)
     evidence.leftovers += [process.pid for process in killer.descendants()]
 

@@ -1,0 +1,59 @@
+from flowrs import clock
+from journal import runner
+from journal.claims import BATCH, Claims
+from journal.models import Flight, Task
+from tests.support.api import REFUND
+from tests.support.fake_provider import call
+from tests.support.rig import is_a_completion
+
+
+def test_a_decision_does_not_wait_behind_a_burst_of_invocations(rig, agent, person, model, runtime):
+    model.script(call("refund", REFUND))
+    id = agent.start()
+    rig.settle()
+    for _ in range(3 * BATCH):
+        runtime.invoke()
+    person.approve()
+    assert id in [claim.task for claim in rig.claim()[:2]]
+
+
+def test_a_task_that_kills_its_worker_on_a_try_that_was_not_written_down_is_still_parked(rig, agent, person, model):
+    claims = Claims()
+    rig.pass_time(seconds=1)
+    id = agent.start()
+    assert ([claim.task for claim in claims.take()], claims.take()) == ([id], [])
+    for _ in range(runner.MAX_ATTEMPTS + 2):
+        rig.pass_time(seconds=9)
+        last = Claims().take()
+    runner.run_claims(rig, last)
+    assert (Task.objects.get().parked, person.item()["kind"]) == (True, "trouble")
+
+
+def test_a_slice_that_fails_is_tried_again_under_a_written_claim_and_a_spent_claim_runs_nothing(rig, agent, model):
+    claims = Claims()
+    rig.pass_time(seconds=1)
+    agent.start()
+    first = claims.take()
+    rig.pass_time(seconds=9)
+    second = claims.take()
+    assert Task.objects.get().leased_until > clock.now()
+    runner.run_claims(rig, first)
+    assert rig.flights == []
+    runner.run_claims(rig, second)
+    assert len(rig.flights) == 1
+
+
+def test_completions_are_capped_and_the_least_busy_tree_goes_first(rig, agent, model, configure):
+    configure(FLOWRS_THREADS_IN_FLIGHT=2, FLOWRS_THREADS_WINDOW=100_000)
+    busy = agent.start(budget={"tokens": 2_000_000})
+    rig.settle()
+    forks = [agent.ok("POST", f"/api/threads/{busy}/fork", {"at": 1})["id"] for _ in range(6)]
+    rig.settle(holding=is_a_completion)
+    quiet = agent.start()
+    rig.settle(holding=is_a_completion)
+    assert (Flight.objects.count(), agent.thread(quiet)["waiting_on"][0]["kind"]) == (2, "model")
+    rig.land()
+    rig.run_slices()
+    assert (len(rig.flights), rig.flights[-1][0]) == (2, quiet)
+    rig.settle()
+    assert {agent.thread(id)["state"] for id in (*forks, quiet)} == {"idle"}

@@ -1,0 +1,25 @@
+from prometheus_client.parser import text_string_to_metric_families
+
+from flowrs import clock
+from flowrs.actors import SYSTEM
+from journal import timings
+from journal.models import Worker
+from review import agents
+from tests.support.api import REFUND, Api
+from tests.support.fake_provider import call
+
+
+def test_metrics_give_the_queue_the_waits_the_spend_and_the_deliveries(rig, agent, model, ask):
+    model.script(call("refund", REFUND, usage={"input": 900, "output": 100}))
+    agent.start()
+    ask("lookup")
+    agent.start()
+    rig.pass_time(seconds=30)
+    Worker.objects.create(id="wk-1", build="first", leased_until=clock.after(8), timings=timings.so_far())
+    families = text_string_to_metric_families(agent.get("/metrics").text)
+    read = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    assert (read["flowrs_queue_depth",], 30 <= read["flowrs_queue_age_seconds",] < 90) == (1, True)
+    assert (read["flowrs_waiting_tasks", "person"], read["flowrs_waiting_tasks", "tool"]) == (1, 0)
+    assert (read["flowrs_spent_tokens_total",], read["flowrs_deliveries", "delivered"]) == (1000, 1)
+    assert read["flowrs_slice_seconds_count", "wk-1"] >= 4
+    assert [Api(token).get("/metrics").status_code for token in (None, agents.issue("ada", actor=SYSTEM))] == [401, 403]

@@ -1,0 +1,49 @@
+"""Several processes on one journal, and the move from SQLite to PostgreSQL."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.api import GRAPH, REFUND, results
+from tests.support.fake_provider import call
+from tests.support.server import eventually
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_JOURNAL"), reason="needs PostgreSQL: .ci/with-postgres")
+def test_a_copied_journal_goes_on_where_it_was(server, fake, tmp_path):
+    url, server.settings["FLOWRS_JOURNAL"] = server.settings["FLOWRS_JOURNAL"], str(tmp_path / "old.db")
+    fake.script(call("refund", REFUND))
+    id = server.start().agent.start(graph=GRAPH)
+    before, token = server.agent.until(id, "waiting"), server.run("token", "add", "ada").stdout.strip()
+    assert "Stop every flowRS process" in server.run("copy-journal", url).stderr
+    server.stop(signal.SIGTERM)
+    assert server.run("copy-journal", url).stdout.startswith("Copied")
+    assert "has tables already" in server.run("copy-journal", url).stderr
+    server.restart(FLOWRS_JOURNAL=url)
+    assert server.agent.thread(id) == before
+    assert server.client.get("/api/threads", headers={"Authorization": f"Bearer {token}"}).status_code == 200
+    server.agent.say(id, "A new input needs a new row id.")
+    server.person.approve()
+    assert results(server.agent.until(id, "idle")) == ["Refunded 250 on A-17."]
+    assert server.run("audit", "verify").returncode == 0
+
+
+def test_workers_of_two_builds_run_side_by_side_behind_a_web_process_of_its_own(server, fake):
+    workers = []
+    try:
+        server.settings["FLOWRS_WORKERS"] = "1"
+        workers.append(server.spawn("worker"))
+        old = server.start("--no-workers").agent.start()
+        server.agent.until(old, "idle")
+        server.restart(FLOWRS_BUILD="second")
+        new = eventually(server.agent.start)
+        server.agent.say(old, "More.")
+        polled = server.agent.ok("GET", f"/api/threads/{old}?after=3&wait=60")
+        assert (polled["history"][0]["kind"], server.agent.until(new, "idle")["reply"]) == ("completion", "Done.")
+        builds = [server.agent.ok("GET", f"/api/tasks/{id}")["build"] for id in (old, new)]
+        assert (builds, server.person.items()) == (["first", "second"], [])
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.wait()

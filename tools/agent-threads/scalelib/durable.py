@@ -1,0 +1,86 @@
+"""The product's journal, claims, host and store in one process, on SQLite."""
+
+import os
+from collections import deque
+from typing import Any
+
+import django
+
+from scalelib import memory, workload
+from threads.machine.transcript import Prompt, Reply
+
+
+class Request:
+    """Like the peers' models, this one is handed the messages, so nothing is written in a wire format."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self.prompt, self.size = prompt, sum(len(message.text) for message in prompt.messages)
+
+    def __len__(self) -> int:
+        return self.size
+
+
+class Durable(workload.Subject):
+    packages = ("flowrs-server", "django")
+    id = name = "scale"  # as a launcher, and as a provider
+    simulated, output_limit = True, 1024
+
+    def __init__(self, path: str, window: int | None) -> None:
+        super().__init__(path)
+        self.window, self.flights, self.threads = window or memory.WINDOW, deque[Any](), dict[int, str]()
+        _set_up(path)
+        from django.db import connection
+
+        from journal.claims import Claims
+        from threads import world
+
+        world.provider = lambda: self
+        self.claims, self.commits = Claims(), 0
+        connection.ensure_connection()
+        commit = connection._commit
+        connection._commit = lambda: (self._count(), commit())
+
+    def _count(self) -> None:
+        self.commits += 1
+
+    def turn(self, agent: int, number: int, words: str) -> None:
+        from flowrs import ids
+        from flowrs.actors import PERSON
+        from journal import runner, store
+        from threads import actions
+        from threads.machine.inputs import Words
+
+        if number:
+            actions.send(self.threads[agent], Words(words, PERSON.name, ids.new("in")))
+        else:
+            asked = actions.Start(words, budget={"tokens": memory.BUDGET}, tools=[workload.TOOL])
+            self.threads[agent], _ = actions.start(asked, actor=PERSON)
+        runner.run_claims(self, self.claims.take())
+        while self.flights:
+            task, key, work = self.flights.popleft()
+            runner.land(self, [runner.Landing(task, key, store.Queued(*work()))])
+
+    def take_off(self, *flight: Any) -> None:
+        self.flights.append(flight)
+
+    def price(self) -> None:
+        return None
+
+    def encode(self, prompt: Prompt) -> Request:
+        return Request(prompt)
+
+    def send(self, request: Request) -> Reply:
+        return memory.answer(request.prompt, request.size, self.shown)
+
+
+def _set_up(path: str) -> None:
+    from flowrs.config import Config
+
+    Config.model_config["env_file"] = None
+    for name in [name for name in os.environ if name.startswith(("FLOWRS_", "ANTHROPIC_"))]:
+        del os.environ[name]
+    os.environ.update(DJANGO_SETTINGS_MODULE="flowrs.settings", FLOWRS_JOURNAL=path, FLOWRS_TOOLS="scalelib.tool")
+    django.setup()
+    from flowrs.migrating import migrate
+
+    migrate()

@@ -1,0 +1,12 @@
+"""The workload's tool, as FLOWRS_TOOLS loads it."""
+
+from flowrs import tool
+from scalelib import workload
+
+lookup = tool(repeatable=True)(workload.lookup)
+
+
+@tool(approval=True)
+def gated() -> str:
+    """Wait for a person."""
+    return "Done."

@@ -1,0 +1,34 @@
+"""A turn: a person's words, a completion that calls a tool, the tool's result, and a second completion."""
+
+import random
+import re
+from pydoc_data.topics import topics
+
+WORDS, COMPLETION, QUERY, RESULT = 200, 1200, 30, 400  # bytes
+TOOL = "lookup"
+
+# Python's own language reference, so that nothing can compress it better than it would real text.
+_TEXT = " ".join(re.findall(r"[!-~]*[A-Za-z][!-~]*", " ".join(topics.values())))
+_dice = random.Random(1)
+
+
+def prose(size: int) -> str:
+    start = _dice.randrange(len(_TEXT) - size)
+    return _TEXT[start : start + size]
+
+
+def lookup(q: str) -> str:
+    """Look something up."""
+    return prose(RESULT)
+
+
+class Subject:
+    """What is measured. `shown` gets the number of messages that each completion was given."""
+
+    packages: tuple[str, ...] = ()
+    commits: int | None = None
+
+    def __init__(self, path: str) -> None:
+        self.path, self.shown = path, list[int]()
+
+    def turn(self, agent: int, number: int, words: str) -> None: ...

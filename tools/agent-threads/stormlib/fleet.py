@@ -1,0 +1,46 @@
+"""The processes under test: one `flowrs serve`, or several web and worker processes on one journal."""
+
+import random
+from pathlib import Path
+
+from tests.support.server import Remote, Server
+
+WEBS, WORKERS = 2, 3
+
+
+class Host(Server):
+    members_at_work = 5  # the sentinel, the pusher, the monitor and two workers
+
+    def launch(self) -> None:
+        self.start(healthy=False)
+
+
+class Web(Host):
+    members_at_work = 0
+
+    def launch(self) -> None:
+        self.start("--no-workers", healthy=False)
+
+
+class Worker(Host):
+    members_at_work = 4
+
+    def launch(self) -> None:
+        self.settings["FLOWRS_WORKERS"] = "1"
+        self.process = self.spawn("worker")
+
+
+class Fleet:
+    def __init__(self, folder: Path, journal: str, several: bool, **settings: str) -> None:
+        kinds = [Web] * WEBS + [Worker] * WORKERS if several else [Host]
+        self.hosts = [kind(folder, journal, **settings) for kind in kinds]
+        self.webs = [host for host in self.hosts if not isinstance(host, Worker)]
+        self.workers = [host for host in self.hosts if not isinstance(host, Web)]
+
+    @property
+    def agent(self) -> Remote:
+        return random.choice(self.webs).agent
+
+    @property
+    def person(self) -> Remote:
+        return random.choice(self.webs).person
