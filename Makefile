@@ -9,7 +9,7 @@ run: .venv/installed
 	$(BIN)/flowrs demo $(if $(PORT),--port $(PORT))
 
 test: .venv/installed
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(TESTS)
+	$(BIN)/pytest -q -n 4 --dist worksteal $(TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

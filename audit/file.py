@@ -3,9 +3,11 @@
 import fcntl
 import mmap
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from audit.models import Entry
+from flowrs import rows
 from flowrs.text import from_json, to_json
 
 
@@ -22,7 +24,7 @@ def catch_up(path: Path) -> None:
     with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         last, torn = _ending(file.fileno())
-        for entry in Entry.objects.filter(seq__gt=_seq_of(last)).iterator():
+        for entry in _entries_after(_seq_of(last)):
             if not (text := line(entry)).startswith(torn):
                 break
             file.write(text[len(torn) :])  # a line that a crash cut short is finished, so nothing is ever removed
@@ -31,6 +33,12 @@ def catch_up(path: Path) -> None:
             raise Foreign("it ends in text that is no entry of this journal; move it aside to start a new copy")
         file.flush()
         os.fsync(file.fileno())
+
+
+def _entries_after(seq: int) -> Iterator[Entry]:
+    while batch := rows.where(Entry, "seq > %s ORDER BY seq LIMIT 500", seq):
+        yield from batch
+        seq = batch[-1].seq
 
 
 def _ending(descriptor: int) -> tuple[bytes, bytes]:
@@ -46,8 +54,8 @@ def _seq_of(last: bytes) -> int:
     if not last:
         return 0
     try:
-        entry = Entry.objects.get(seq=from_json(last)["seq"])
-    except (ValueError, TypeError, KeyError, Entry.DoesNotExist):
+        entry = rows.find(Entry, int(from_json(last)["seq"]) % 2**63)
+    except (ValueError, TypeError, KeyError):
         entry = None
     if entry is None or line(entry) != last:
         raise Foreign("its last line is no entry of this journal; move it aside to start a new copy")

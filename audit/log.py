@@ -6,7 +6,7 @@ from django.db import connection, transaction
 
 from audit import file
 from audit.models import GENESIS, Entry
-from flowrs import clock, sql
+from flowrs import clock, rows, sql
 from flowrs.actors import Actor
 from flowrs.config import config
 from flowrs.refusals import Refusal
@@ -15,12 +15,10 @@ from flowrs.refusals import Refusal
 def record(action: str, subject: str, *, actor: Actor, **data: Any) -> Entry:
     """Add an entry in the caller's transaction. Its lock is the last that a transaction may take."""
     sql.lock("audit")
-    last = Entry.objects.order_by("-seq").values_list("seq", "hash").first()
-    seq, previous = last or (0, GENESIS)
+    ((seq, previous),) = sql.rows("SELECT seq, hash FROM audit_entry ORDER BY seq DESC LIMIT 1") or [(0, GENESIS)]
     entry = Entry(seq + 1, clock.now(), actor.name, action, subject, data, previous)
     entry.hash = entry.computed_hash()
-    entry.save(force_insert=True)
-    return entry
+    return rows.insert(entry)
 
 
 def sync() -> None:

@@ -4,13 +4,15 @@ On PostgreSQL a bell is NOTIFY. On SQLite it is a datagram to each listener's so
 journal; a socket's path is too short to lie beside the journal itself.
 """
 
+import glob
 import os
 import secrets
 import select
 import socket
 import tempfile
+import time
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Literal, Protocol
 
 from django.db import connection, transaction
@@ -19,6 +21,7 @@ from flowrs import sql
 from flowrs.text import digest
 
 Bell = Literal["work", "change"]
+LISTED_S = 0.25  # for which a new listener may go unrung
 
 
 class Listener(Protocol):
@@ -52,14 +55,17 @@ def _sender() -> socket.socket:
 
 
 def _send(bell: Bell, subject: str) -> None:
-    with suppress(OSError), os.scandir(_folder(bell, connection.settings_dict["NAME"])) as listeners:
-        for listener in listeners:
+    for listener in _listeners(bell, time.monotonic() // LISTED_S):
+        with suppress(OSError):  # it has gone, or has bells enough to answer
             try:
-                _sender().sendto(subject.encode(), listener.path)
+                _sender().sendto(subject.encode(), listener)
             except ConnectionRefusedError:
-                os.unlink(listener.path)  # its process was killed
-            except BlockingIOError:
-                continue  # it has bells enough to answer
+                os.unlink(listener)  # its process was killed
+
+
+@lru_cache(maxsize=4)
+def _listeners(bell: Bell, when: float) -> list[str]:
+    return glob.glob(os.path.join(glob.escape(_folder(bell, connection.settings_dict["NAME"])), "*"))
 
 
 class _Datagrams:
@@ -70,6 +76,7 @@ class _Datagrams:
         self.socket.setblocking(False)
         os.makedirs(folder, mode=0o700, exist_ok=True)
         self.socket.bind(self.path)
+        time.sleep(LISTED_S)
 
     def wait(self, seconds: float) -> list[str]:
         subjects = []

@@ -114,7 +114,7 @@ Q_CLUSTER = {
     "scheduler": False,
     "timeout": 60,
     "retry": 120,  # unused: the journal's leases decide when work is taken again
-    "guard_cycle": 0.5,
+    "guard_cycle": 1,
 }
 
 LOGGING = {

@@ -53,3 +53,9 @@ def lock(name: str) -> None:
 
 def _adapted(operations: Any, value: Any) -> Any:
     return operations.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
+
+
+def let_go() -> None:
+    """Before a long wait, which must not hold one of PostgreSQL's few connections."""
+    if on_postgres():
+        connection.close()

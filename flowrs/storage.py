@@ -29,7 +29,7 @@ def _sqlite(journal: str) -> dict[str, Any]:
         raise BadSetting(f"FLOWRS_JOURNAL: {path} cannot be created: {error.strerror}") from None
     # IMMEDIATE: a deferred transaction that starts to write fails at once if another has written, with no wait.
     options = {"init_command": PRAGMAS, "transaction_mode": "IMMEDIATE", "timeout": 20}
-    return {"ENGINE": "django.db.backends.sqlite3", "NAME": str(path), "OPTIONS": options}
+    return {"ENGINE": "flowrs.sqlite", "NAME": str(path), "OPTIONS": options}
 
 
 def postgres(url: str) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Supervisor:
         command = [sys.executable, "-P", "-m", "flowrs", "cluster"]
         environment = os.environ | {"FLOWRS_BUILD": build.current()}
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as cluster:
-            while cluster.poll() is None and not self._stopping.wait(0.2):
+            while cluster.poll() is None and not self._stopping.wait(0.5):
                 pass
             if self._stopping.is_set():
                 cluster.terminate()

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 
-from flowrs import ids
+from flowrs import ids, sql
 from flowrs.actors import Actor
 from flowrs.refusals import not_found
 from flowrs.web.pages import page
@@ -25,7 +25,7 @@ def keep(task: str, name: str, media_type: str, data: bytes) -> str:
 
 
 def erase(task: str) -> None:
-    Artefact.objects.filter(task=task).delete()
+    sql.run("DELETE FROM journal_artefact WHERE task_id = %s", task)
 
 
 @page("GET")

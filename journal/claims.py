@@ -12,7 +12,7 @@ from journal import store
 from journal.cluster import LEASE_S
 from journal.store import Claim
 
-BATCH = 16
+BATCH = 8
 
 
 class Claims:

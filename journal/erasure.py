@@ -6,12 +6,12 @@ from django.db import connection, transaction
 from django.db.models import Exists, OuterRef
 
 from audit import log as audit
-from flowrs import clock, doorbell, sql
+from flowrs import clock, doorbell, rows, sql
 from flowrs.actors import SYSTEM, Actor
 from flowrs.crash_points import Point, reach
 from flowrs.refusals import require_person
 from journal import actions, registry, store
-from journal.models import KEPT_STILL, Input, Mission, Task
+from journal.models import KEPT_STILL, Mission, Task
 from journal.outbox.models import Lane
 
 TASKS_AT_ONCE = 20
@@ -34,7 +34,7 @@ def erase_tree(task: str, *, actor: Actor) -> None:
 
 def erase_small_task(task: str) -> None:
     """Now, in the caller's transaction. For an ended task whose delivery is already in the audit log."""
-    if Task.objects.filter(id=task, erased_at=None).exists():
+    if not rows.get(Task, task).erased_at:
         while not _erase_a_batch(task):
             pass
         audit.record("task.erased", task, actor=SYSTEM)
@@ -87,15 +87,15 @@ def _erase(tasks: list[str], actor: Actor) -> bool:
     return True
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def _erase_a_batch(task: str) -> bool:
     kind = registry.kinds[actions.locked(task).kind]
-    inputs = Input.objects.filter(task=task).values("id")[:ROWS_AT_ONCE]
-    if Input.objects.filter(id__in=inputs).delete()[0] == ROWS_AT_ONCE or not kind.erase(task):
+    some = "DELETE FROM journal_input WHERE id IN (SELECT id FROM journal_input WHERE task_id = %s LIMIT %s)"
+    if sql.run(some, task, ROWS_AT_ONCE) == ROWS_AT_ONCE or not kind.erase(task):
         return False
     for hook in registry.when_erased:
         hook(task)
-    Task.objects.filter(id=task).update(memory=None, erase_at=None, erased_at=clock.now())
+    rows.update(Task, task, memory=None, erase_at=None, erased_at=clock.now())
     doorbell.ring("change", task)
     return True
 

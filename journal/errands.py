@@ -6,6 +6,7 @@ The two are in one tree, and so under one lock. An errand ends when its caller d
 from collections.abc import Callable
 from typing import Any
 
+from flowrs import sql
 from flowrs.actors import SYSTEM
 from journal import actions, queue, store
 from journal.models import Task
@@ -37,6 +38,9 @@ def finish(slice: Slice, text: str, **more: Any) -> None:
     slice.save(Task.State.CLOSED, {})
 
 
-def end_those_of(caller: str, reason: str = "Its caller has ended.", **having: str) -> None:
-    for errand in Task.objects.live().filter(caller=caller, **having).values_list("id", flat=True):
-        actions.end(actions.locked(errand), reason, actor=SYSTEM)
+def end_those_of(caller: str, reason: str = "Its caller has ended.", key_prefix: str = "") -> None:
+    for errand, key in sql.rows(
+        "SELECT id, call_key FROM journal_task WHERE caller_id = %s AND ended_at IS NULL", caller
+    ):
+        if key.startswith(key_prefix):
+            actions.end(actions.locked(errand), reason, actor=SYSTEM)

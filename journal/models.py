@@ -169,6 +169,10 @@ class Task(models.Model):
     def __str__(self) -> str:
         return self.id
 
+    @property
+    def is_readable(self) -> bool:
+        return self.ended_at is None or (self.erase_at is not None and self.erase_at > clock.now())
+
     def shown_state(self, running_builds: set[str]) -> str:
         return "held" if self.ended_at is None and self.build not in running_builds else self.state
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
-from flowrs import build, clock, doorbell
+from flowrs import build, clock, doorbell, rows
 from journal import registry, store
 from journal.models import ANY_BUILD, Mission, Task, TaskQuerySet
 
@@ -12,13 +12,13 @@ from journal.models import ANY_BUILD, Mission, Task, TaskQuerySet
 def start(id: str, kind: str, owner: str, memory: Any, *, mission: str, any_build: bool = False, **fields: Any) -> None:
     fields = {"build": ANY_BUILD if any_build else build.current(), "run_at": clock.now(), "share": mission, **fields}
     format = registry.kinds[kind].format
-    Task.objects.create(id=id, kind=kind, owner=owner, mission_id=mission, memory=memory, format=format, **fields)
+    rows.insert(Task(id=id, kind=kind, owner=owner, mission_id=mission, memory=memory, format=format, **fields))
     doorbell.ring("work")
     doorbell.ring("change", id)
 
 
 def start_mission(root: str, owner: str, tokens: int = 0, usd_micros: int | None = None) -> None:
-    Mission.objects.create(
+    mission = Mission(
         id=root,
         owner=owner,
         first_tokens=tokens,
@@ -27,6 +27,7 @@ def start_mission(root: str, owner: str, tokens: int = 0, usd_micros: int | None
         budget_usd_micros=usd_micros,
         moved_at=clock.now(),
     )
+    rows.insert(mission)
 
 
 def post(task: str, kind: str, body: dict[str, Any], *, key: str | None = None, digest: str = "") -> None:

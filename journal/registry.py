@@ -24,6 +24,7 @@ class TaskKind(Protocol):
 
 kinds: dict[str, TaskKind] = {}
 chores: list[Callable[[], object]] = []  # each runs every few seconds, and must be safe to run twice at once
+before_forking: list[Callable[[], object]] = []  # each loads what the workers will then share
 when_parked: list[Callable[[str], object]] = []
 when_ended: list[Callable[[str], object]] = []
 when_expiring: list[Callable[[str], object]] = []  # with the mission's id, before its tasks are cancelled

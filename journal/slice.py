@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any, Protocol
 
 from django.db import transaction
-from django.db.models import Exists
 
-from flowrs import clock, doorbell
+from flowrs import clock, doorbell, rows
 from flowrs.crash_points import Point, reach
 from journal import registry, store
-from journal.models import KEPT_AFTER_END, Flight, Input, Mission, Task
+from journal.models import KEPT_AFTER_END, Task
 
 Work = Callable[[], tuple[str, dict[str, Any]]]  # may wait; returns the kind and body of the input that it ends as
 
@@ -67,11 +66,9 @@ class Slice:
 
     def _end(self) -> None:
         id, now = self.task.id, clock.now()
-        Task.objects.filter(id=id).update(ended_at=now, erase_at=now + KEPT_AFTER_END, run_at=None, parked=False)
-        Input.objects.filter(task=id, body__isnull=False).delete()
-        Flight.objects.filter(task=id).delete()
+        rows.update(Task, id, ended_at=now, erase_at=now + KEPT_AFTER_END, run_at=None, parked=False)
+        store.drop_what_is_pending(id)
         for hook in registry.when_ended:
             hook(id)
         if not self.task.parent:  # last, since ending an errand counts as moving
-            others = Task.objects.live().filter(mission=self.task.mission)
-            Mission.objects.filter(~Exists(others), id=self.task.mission).update(moved_at=None)
+            store.stop_the_clock_if_all_have_ended(self.task.mission)

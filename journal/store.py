@@ -1,9 +1,10 @@
 """The statements of the hot path, in SQL that SQLite and PostgreSQL both run."""
 
-import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from flowrs import clock, sql
 from flowrs.text import to_json
@@ -53,7 +54,7 @@ class Row:
     reserved_tokens: int
     reserved_usd_micros: int
     day: int
-    moved_at: datetime | None
+    moved_lately: bool | None
     waits: list[dict[str, str]]
     memory: Any
 
@@ -89,11 +90,11 @@ def load(task: str) -> Row | None:
     for *columns, waits, memory in sql.rows(
         "SELECT t.id, t.kind, t.owner, t.mission_id, t.parent_id, t.build, t.state, t.format, t.claim, t.parked, "
         "t.told, m.halted_by, m.budget_tokens, m.budget_usd_micros, m.spent_tokens, m.spent_usd_micros, "
-        "m.reserved_tokens, m.reserved_usd_micros, m.day, m.moved_at, t.waits, t.memory "
+        "m.reserved_tokens, m.reserved_usd_micros, m.day, m.moved_at > %s, t.waits, t.memory "
         "FROM journal_task t JOIN journal_mission m ON m.id = t.mission_id WHERE t.id = %s",
-        task,
+        *(clock.now() - _LATELY, task),
     ):
-        return Row(*[*columns, json.loads(waits), memory and json.loads(memory)])
+        return Row(*[*columns, from_json(waits), memory and from_json(memory)])
     return None
 
 
@@ -144,7 +145,7 @@ def queue(task: str) -> list[Queued]:
         "WHERE task_id = %s AND body IS NOT NULL AND due_at <= %s ORDER BY id",
         *(task, clock.now()),
     )
-    return [Queued(kind, json.loads(body), id, bool(digest)) for kind, body, id, digest in rows]
+    return [Queued(kind, from_json(body), id, bool(digest)) for kind, body, id, digest in rows]
 
 
 def take(inputs: list[Queued]) -> None:
@@ -214,7 +215,7 @@ def meter(task: Row, spend: Spend) -> None:
             *(spend.tokens, spend.usd_micros, spend.reserved_tokens, spend.reserved_usd_micros),
             *(now.toordinal(), spend.tokens, task.mission),
         )
-    if not task.moved_at or now - clock.aware(task.moved_at) > _LATELY:
+    if not task.moved_lately:
         touch(task.id)
 
 
@@ -225,6 +226,16 @@ def touch(task: str) -> None:
         "AND (moved_at IS NULL OR moved_at < %s)",
         *(now, task, now - _LATELY),
     )
+
+
+def stop_the_clock_if_all_have_ended(mission: str) -> None:
+    live = "SELECT 1 FROM journal_task WHERE mission_id = %s AND ended_at IS NULL"
+    sql.run(f"UPDATE journal_mission SET moved_at = NULL WHERE id = %s AND NOT EXISTS ({live})", mission, mission)
+
+
+def drop_what_is_pending(task: str) -> None:
+    sql.run("DELETE FROM journal_input WHERE task_id = %s AND body IS NOT NULL", task)
+    sql.run("DELETE FROM journal_flight WHERE task_id = %s", task)
 
 
 def add_flight(task: str, key: str, worker: str, deadline: datetime) -> None:

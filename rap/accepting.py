@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
-from flowrs import ids, sql
+from flowrs import ids, rows, sql
 from flowrs.actors import Actor
 from flowrs.config import config
 from flowrs.refusals import Refusal
@@ -48,10 +48,10 @@ def invoke(asked: Asked, *, actor: Actor) -> None:
     key, content = key_of(group, asked.id), digest([asked.operation, arguments, asked.callback_url])
     with transaction.atomic():
         sql.lock(group)
-        ended = set(Ending.objects.filter(digest__in=[group, key]).values_list("digest", flat=True))
+        ended = {each.digest for each in rows.where(Ending, "digest IN (%s, %s)", group, key)}
         if group in ended:
             raise Refusal(409, "group_id: That thread has been closed. Use a new one.")
-        if earlier := Invocation.objects.filter(key=key).values_list("asked", flat=True).first():
+        for (earlier,) in sql.rows("SELECT asked FROM rap_invocation WHERE key = %s", key):
             if earlier != content:
                 raise Refusal(409, "id: Another invocation in this thread has it. Use a new one.")
             return
@@ -77,13 +77,14 @@ def call_over_mcp(operation: str, arguments: dict[str, Any], *, actor: Actor) ->
 
 
 def _start(kind: str, actor: Actor, **fields: Any) -> str:
-    if Invocation.objects.filter(is_live=True).count() >= (most := config().rap_queue):
+    ((unfinished,),) = sql.rows("SELECT COUNT(*) FROM rap_invocation WHERE is_live")
+    if unfinished >= (most := config().rap_queue):
         raise Refusal(429, f"{most} calls are unfinished, the limit in FLOWRS_RAP_QUEUE. Send it later.", retry_after=5)
     id = ids.new("iv")
     queue.start_mission(id, actor.name)
     outlives_a_build = kind == SUBSCRIPTION  # it must be able to say "held"
     queue.start(id, kind, actor.name, {}, mission=id, any_build=outlives_a_build, share=actor.name)
-    Invocation.objects.create(task_id=id, **fields)
+    rows.insert(Invocation(task_id=id, **fields))
     return id
 
 

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from typing import Any
 
+from flowrs import rows
 from flowrs.config import config
 from journal.models import Artefact, Task
 from journal.outbox import lanes
@@ -31,23 +32,19 @@ def answer(slice: Slice, invocation: Invocation, text: str, diff: Any = None, di
 
 def images_in(display: Any) -> list[dict[str, str]]:
     kept = [segment["artefact"] for segment in display or () if segment["type"] == "image"]
-    found = Artefact.objects.in_bulk(kept)
+    found = Artefact.objects.in_bulk(kept) if kept else {}
     return [
         {"data": b64encode(found[id].data).decode(), "mediaType": found[id].media_type} for id in kept if id in found
     ]
 
 
 def close(slice: Slice, result: str | None = None, display: Any = ()) -> None:
-    Invocation.objects.filter(pk=slice.task.id).update(
-        result=result, display=display or None, is_live=False, callback_url=""
-    )
+    rows.update(Invocation, slice.task.id, result=result, display=display or None, is_live=False, callback_url="")
     slice.save(Task.State.CLOSED, {})
 
 
 def erase(task: str) -> bool:
-    invocation = Invocation.objects.filter(pk=task)
-    invocation.update(arguments=None, names=None, result=None, display=None, graph="")
-    invocation.exclude(operation__in=[*registry.everything(), *sources]).update(
-        operation=""
-    )  # a made-up name is content
+    name = rows.get(Invocation, task).operation
+    kept = name if registry.find(name) or name in sources else ""  # a made-up name is content
+    rows.update(Invocation, task, operation=kept, arguments=None, names=None, result=None, display=None, graph="")
     return True

@@ -1,5 +1,6 @@
 """Where answers may go, as a channel of the outbox."""
 
+from functools import cache
 from ipaddress import ip_address
 
 from django.db.models import F
@@ -20,8 +21,13 @@ UNHEARD = "unheard"  # the input that ends a subscription of which its runtime k
 
 
 def listed() -> dict[str, urls.Target]:
+    return _parsed(config().rap_callback_origins)
+
+
+@cache
+def _parsed(origins: tuple[str, ...]) -> dict[str, urls.Target]:
     targets = []
-    for number, entry in enumerate(config().rap_callback_origins, 1):
+    for number, entry in enumerate(origins, 1):
         try:
             targets.append(urls.parse(entry))
             if targets[-1].path != "/":

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+from flowrs import rows
 from flowrs.actors import Actor
 from flowrs.config import config
 from journal.models import Task
@@ -67,7 +68,7 @@ class _Run:
     def __init__(self, slice: Slice) -> None:
         self.slice = slice
         self.memory = Memory(**slice.task.memory)
-        self.invocation = Invocation.objects.get(pk=slice.task.id)
+        self.invocation = rows.get(Invocation, slice.task.id)
         self.display: Any = ()
 
     def take(self, input: Queued) -> str | None:

@@ -1,11 +1,10 @@
 """Filing an item, and every way that one ends other than by a decision. Each needs the task's tree locked."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from django.db.models import QuerySet
-
 from audit import log as audit
-from flowrs import clock, doorbell, ids
+from flowrs import clock, doorbell, ids, rows
 from flowrs.actors import SYSTEM
 from journal import queue
 from journal.models import Mission, Task
@@ -31,8 +30,8 @@ def settle(item: Item, state: Item.State) -> None:
     doorbell.ring("change", INBOX)
 
 
-def end_undecided(items: QuerySet[Item], state: Item.State) -> None:
-    for item in items.filter(state=Item.State.OPEN):
+def end_undecided(items: Iterable[Item], state: Item.State) -> None:
+    for item in (item for item in items if item.is_open):
         void_decision(item)
         settle(item, state)
 
@@ -49,14 +48,14 @@ def clear_decision(item: Item) -> None:
 
 
 def withdraw(task: str) -> None:
-    end_undecided(Item.objects.filter(task=task), Item.State.WITHDRAWN)
+    end_undecided(rows.where(Item, "task_id = %s", task), Item.State.WITHDRAWN)
 
 
 def expire(mission: str) -> None:
-    end_undecided(Item.objects.filter(task__mission=mission), Item.State.EXPIRED)
+    end_undecided(Item.objects.filter(task__mission=mission, state=Item.State.OPEN), Item.State.EXPIRED)
 
 
 def blank(task: str) -> None:
     contents = dict.fromkeys(("arguments", "shown", "context", "decision", "edit"))
-    for id, votes in Item.objects.filter(task=task).values_list("id", "votes"):
-        Item.objects.filter(id=id).update(detail="", votes=[vote | {"text": ""} for vote in votes], **contents)
+    for item in rows.where(Item, "task_id = %s", task):
+        rows.update(Item, item.id, detail="", votes=[vote | {"text": ""} for vote in item.votes], **contents)

@@ -28,7 +28,7 @@ def keep_item_current() -> None:
     with transaction.atomic():
         sql.lock(SLOT)
         if not (held := Task.objects.held()).exists():
-            items.end_undecided(open_item, Item.State.WITHDRAWN)
+            items.end_undecided(open_item.all(), Item.State.WITHDRAWN)
         elif not open_item.exists():
             builds = sorted(held.order_by().values_list("build", flat=True).distinct())
             detail = (

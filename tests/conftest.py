@@ -2,7 +2,8 @@ import logging
 
 import pytest
 import time_machine
-from django.test import Client
+from django.db import connection, transaction
+from django.test import Client, TransactionTestCase
 
 from flowrs import clock
 from flowrs.actors import SYSTEM
@@ -106,8 +107,27 @@ def server(fake, tmp_path):
         server.client.close()
 
 
+def _empty_the_tables(test_case):
+    """In place of Django's flush, which spends most of its time on making the permissions again."""
+    kept = {"auth_permission", "django_content_type"}
+    with transaction.atomic(), connection.cursor() as cursor:
+        for table in set(connection.introspection.django_table_names()) - kept:
+            cursor.execute(f"DELETE FROM {table}")
+
+
+TransactionTestCase._fixture_teardown = _empty_the_tables
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         for fixture, marker in (("rig", "journal"), ("server", "served"), ("chromium", "browser")):
             if fixture in item.fixturenames:
                 item.add_marker(marker)
+    yield
+    # Those with a real server mostly wait, so they are spread among those that compute.
+    served = [item for item in items if item.get_closest_marker("served")]
+    others = [item for item in items if not item.get_closest_marker("served")]
+    step = len(others) // (len(served) + 1) + 1
+    items[:] = [item for at, each in enumerate(served) for item in (each, *others[at * step : (at + 1) * step])]
+    items += others[len(served) * step :]

@@ -33,5 +33,6 @@ from flowrs.settings import DATABASES  # noqa: E402
 
 if not POSTGRES:
     DATABASES["default"]["TEST"] = {"NAME": f"{_folder}/test.db"}  # a file, so that threads contend as they really do
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"  # no test cuts the power
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # or each test client would first read every static file

@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Sum
 
-from flowrs import clock, ids, sql
+from flowrs import clock, ids, rows, sql
 from flowrs.actors import Actor, sees
 from flowrs.config import config
 from flowrs.refusals import Refusal, not_found, require_person
@@ -44,9 +44,10 @@ class Start:
 
 
 def get(id: str, *, actor: Actor) -> Task:
-    threads = Task.objects.readable().seen_by(actor.name).filter(id=id, kind=KIND)
-    if not (task := threads.select_related("thread", "mission").first()):
+    task = rows.find(Task, id)
+    if not (task and task.is_readable and sees(actor.name, task.owner) and (thread := rows.find(Thread, id))):
         raise not_found("thread")
+    task.thread, task.mission = thread, rows.get(Mission, task.mission_id)
     return task
 
 
@@ -72,7 +73,7 @@ def start(asked: Start, *, actor: Actor) -> tuple[str, bool]:
         shown = graph and graphs.as_a_model_reads(graph)
         first = begin.root(id, asked.request, actor.name, shown, tuple(asked.subscriptions))
         queue.start(id, KIND, actor.name, codec.dump_state(first.state), mission=id)
-        Thread.objects.create(
+        thread = Thread(
             task_id=id,
             setup=_setup(asked.tools, graph is not None, actor),
             graph=graph,
@@ -82,6 +83,7 @@ def start(asked: Start, *, actor: Actor) -> tuple[str, bool]:
             key=key,
             asked=content if key else "",
         )
+        rows.insert(thread)
         store.append(id, first.entries)
     return id, True
 
@@ -138,7 +140,7 @@ def _setup(names: list[str] | None, with_graph: bool, actor: Actor) -> Setup:
                 raise Refusal(400, f"tools: {name!r} {cause}. This thread can have: {', '.join(available)}.")
         specs = [spec for spec in specs if spec["name"] in names]
     defaults = {"system": reading.SYSTEM, "tools": specs}
-    return Setup.objects.get_or_create(digest=digest(defaults), defaults=defaults)[0]
+    return rows.find(Setup, key := digest(defaults)) or Setup.objects.get_or_create(digest=key, defaults=defaults)[0]
 
 
 def send(thread: str, input: Words | Event) -> bool:

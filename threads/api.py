@@ -30,7 +30,7 @@ class Threads(Route):
     def get(self, request: Request) -> Response:
         threads = Task.objects.readable().seen_by(self.actor.name).filter(kind=KIND)
         threads = threads.shown_as(self.query(StateQuery).get("state"))
-        return self.page(threads.select_related("thread", "mission").prefetch_related("children"))
+        return self.page(threads.select_related("thread", "mission"))
 
     @extend_schema(request=shapes.NewThread, responses={201: shapes.ThreadWithHistory, 200: shapes.ThreadWithHistory})
     def post(self, request: Request) -> Response:

@@ -118,7 +118,7 @@ class _Host:
             case e.Tell(thread, input):
                 queue.post(thread, *codec.dump_input(input))
             case e.Unsubscribe(call):
-                errands.end_those_of(task.id, "The subscription was cancelled.", call_key__startswith=f"{call}-")
+                errands.end_those_of(task.id, "The subscription was cancelled.", key_prefix=f"{call}-")
             case e.CloseChild(thread):
                 actions.end(actions.locked(thread), "Its parent closed.", actor=SYSTEM)
             case _:

@@ -5,11 +5,11 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from flowrs import clock
-from flowrs.api.parsing import Body, Budget, Count, Text
+from flowrs import build, clock, rows, sql
+from flowrs.api.parsing import Body, Budget, Count, Shape, Text
 from flowrs.text import to_json
 from journal.api import Amounts, StateField
-from journal.models import Task
+from journal.models import Task, Worker
 from review.api import DecisionBody
 from threads.machine import limits
 from threads.machine.own_tools import MAX_NAME
@@ -79,7 +79,7 @@ class NewFork(Body):
     key = Text(required=False, max_length=MAX_ID, help_text="Makes a repeat of this request start nothing.")
 
 
-class EventsQuery(serializers.Serializer[Any]):
+class EventsQuery(Shape):
     after = serializers.IntegerField(min_value=0, max_value=2**31 - 1, default=0, help_text="Only later entries.")
 
 
@@ -110,64 +110,73 @@ class EntryShape(serializers.Serializer[Entry]):
     class Meta:
         ref_name = "Entry"
 
-    def to_representation(self, entry: Entry) -> dict[str, Any]:
-        body = {name: value for name, value in entry.body.items() if name != "opaque"}
-        return {"seq": entry.seq, "at": clock.iso(entry.at), "kind": entry.kind, "by": entry.by, **body}
-
 
 class ThreadShape(serializers.Serializer[Task]):
+    # The fields are for the OpenAPI document. Building them would take longer than the rest of a request.
     id = serializers.CharField()
-    state = StateField(source="*")
-    title = serializers.CharField(source="thread.title")
+    state = StateField()
+    title = serializers.CharField()
     owner = serializers.CharField()
-    parent = serializers.CharField(source="parent_id", allow_null=True)  # type: ignore[assignment]
-    children = serializers.SerializerMethodField()
-    graph = serializers.CharField(source="thread.graph_id", allow_null=True)
-    reply = serializers.SerializerMethodField()
-    waiting_on = serializers.SerializerMethodField()
-    subscriptions = serializers.SerializerMethodField()
-    spent = serializers.SerializerMethodField()
-    budget = Amounts(source="mission.budget")
-    metadata = serializers.DictField(source="thread.metadata")
+    parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
+    children = serializers.ListField(child=serializers.CharField())
+    graph = serializers.CharField(allow_null=True)
+    reply = serializers.CharField(allow_null=True)
+    waiting_on = Wait(many=True)
+    subscriptions = serializers.ListField(child=serializers.CharField())
+    spent = Amounts()
+    budget = Amounts()
+    metadata = serializers.DictField()
     created_at = serializers.DateTimeField()
     ended_at = serializers.DateTimeField(allow_null=True)
-    expires_at = serializers.SerializerMethodField(help_text="When it is erased, unless its tree moves first.")
+    expires_at = serializers.DateTimeField(allow_null=True, help_text="When it is erased, unless its tree moves first.")
 
     class Meta:
         ref_name = "Thread"
 
-    def get_children(self, task: Task) -> list[str]:
-        readable = (child for child in task.children.all() if not child.erased_at)
-        return [child.id for child in sorted(readable, key=lambda child: child.created_at)]
-
-    @extend_schema_field(Wait(many=True))
-    def get_waiting_on(self, task: Task) -> list[dict[str, str]]:
-        return waits_of(task)
-
-    def get_reply(self, task: Task) -> str | None:
-        return reply_of(task.id, task.memory) or None
-
-    def get_subscriptions(self, task: Task) -> list[str]:
-        return [source["name"] for source in task.memory.get("sources", ()) if source["kind"] == "subscription"]
-
-    @extend_schema_field(Amounts)
-    def get_spent(self, task: Task) -> dict[str, int | None]:
-        spent = task.mission.spent
-        return spent if spent["tokens"] or has_a_price() else spent | {"usd_micros": None}
-
-    def get_expires_at(self, task: Task) -> str | None:
-        expires_at = task.erase_at or task.mission.expires_at
-        return clock.iso(expires_at) if expires_at else None
+    def to_representation(self, task: Task) -> dict[str, Any]:
+        thread, mission = task.thread, task.mission
+        children = "SELECT id FROM journal_task WHERE parent_id = %s AND erased_at IS NULL ORDER BY created_at"
+        times = {
+            "created_at": task.created_at,
+            "ended_at": task.ended_at,
+            "expires_at": task.erase_at or mission.expires_at,
+        }
+        is_ours = task.build == build.current()
+        return {
+            "id": task.id,
+            "state": task.state if is_ours else task.shown_state(Worker.objects.builds()),
+            "title": thread.title,
+            "owner": task.owner,
+            "parent": task.parent_id,
+            "children": [id for (id,) in sql.rows(children, task.id)],
+            "graph": thread.graph_id,
+            "reply": reply_of(task.id, task.memory) or None,
+            "waiting_on": waits_of(task),
+            "subscriptions": [
+                each["name"] for each in task.memory.get("sources", ()) if each["kind"] == "subscription"
+            ],
+            "spent": mission.spent if mission.spent_tokens or has_a_price() else mission.spent | {"usd_micros": None},
+            "budget": mission.budget,
+            "metadata": thread.metadata,
+            **{name: moment and clock.iso(moment) for name, moment in times.items()},
+        }
 
 
 class ThreadWithHistory(ThreadShape):
-    history = serializers.SerializerMethodField()
+    history = EntryShape(many=True)
 
     class Meta:
         ref_name = "ThreadWithHistory"
 
-    @extend_schema_field(EntryShape(many=True))
-    def get_history(self, task: Task) -> Any:
-        # Bounded by the task's own count, so that the history and the state are of one moment.
-        entries = task.thread.entries.filter(seq__gt=self.context.get("after", 0), seq__lte=task.memory["seq"])
-        return EntryShape(entries.order_by("seq"), many=True).data  # type: ignore[arg-type]
+    def to_representation(self, task: Task) -> dict[str, Any]:
+        return super().to_representation(task) | {"history": history_of(task, self.context.get("after", 0))}
+
+
+def history_of(task: Task, after: int, most: int = 2**31) -> list[dict[str, Any]]:
+    """Bounded by the task's own count, so that the history and the state are of one moment."""
+    stretch = "thread_id = %s AND seq > %s AND seq <= %s ORDER BY seq LIMIT %s"
+    return [
+        {"seq": entry.seq, "at": clock.iso(entry.at), "kind": entry.kind, "by": entry.by}
+        | {name: value for name, value in entry.body.items() if name != "opaque"}
+        for entry in rows.where(Entry, stretch, task.id, after, task.memory["seq"], most)
+    ]

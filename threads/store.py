@@ -1,10 +1,11 @@
 """The statements that a thread's slice runs, in SQL that SQLite and PostgreSQL both run."""
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from flowrs import clock, sql
 from flowrs.text import to_json
@@ -82,8 +83,7 @@ def _entries(state: State, spans: list[tuple[int, int]]) -> list[Entry]:
         return []
     statement = " UNION ALL ".join([f'SELECT seq, kind, "by", body {_STRETCH}'] * len(stretches))
     rows = sql.rows(f"{statement} ORDER BY 1", *chain(*stretches))
-    bodies = json.loads(f"[{','.join([row[3] for row in rows])}]")
-    return [Entry(row[0], row[1], row[2], body) for row, body in zip(rows, bodies, strict=True)]
+    return [Entry(seq, kind, by, from_json(body)) for seq, kind, by, body in rows]
 
 
 def erase_some(thread: str, count: int) -> bool:

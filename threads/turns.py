@@ -10,12 +10,13 @@ from flowrs.config import config
 PHASE: Final = "turn"
 
 _IN_LINE = "t.phase = 'turn' AND NOT (t.phase = '') AND NOT t.parked"  # the second is what lets SQLite use the index
-_OUT = "SELECT COUNT(*) FROM journal_flight WHERE key LIKE %s"
-_ASKS = "ask-%"
+_ANYONE = f"SELECT 1 FROM journal_task t WHERE {_IN_LINE}"
+_OUT = "SELECT COUNT(*) FROM journal_flight WHERE SUBSTR(key, 1, 4) = 'ask-'"
 
 
 def has_come(*, was_in_line: bool) -> bool:
-    return (was_in_line or not _is_a_line()) and _room() > 0
+    ((out, is_a_line),) = sql.rows(f"SELECT ({_OUT}), EXISTS ({_ANYONE})")
+    return bool((was_in_line or not is_a_line) and out < config().threads_in_flight)
 
 
 def call_next_after_the_commit() -> None:
@@ -38,8 +39,8 @@ def call_next() -> None:
 
 
 def _is_a_line() -> bool:
-    return bool(sql.rows(f"SELECT 1 FROM journal_task t WHERE {_IN_LINE} LIMIT 1"))
+    return bool(sql.rows(f"{_ANYONE} LIMIT 1"))
 
 
 def _room() -> int:
-    return config().threads_in_flight - int(sql.rows(_OUT, _ASKS)[0][0])
+    return config().threads_in_flight - int(sql.rows(_OUT)[0][0])

@@ -1,6 +1,7 @@
 """Request bodies: JSON that can be stored, with no field of the wrong type and none that is unknown."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
 from typing import IO, Any
 
 from rest_framework import serializers
@@ -41,7 +42,19 @@ class AlwaysJSON(BaseContentNegotiation):
         return renderer, renderer.media_type
 
 
-class Body(serializers.Serializer[Any]):
+class Shape(serializers.Serializer[Any]):
+    @cached_property
+    def fields(self) -> Any:
+        """DRF copies every field for each request. Ours keep no state, so one set serves them all."""
+        return _fields_of(type(self))
+
+
+@cache
+def _fields_of(shape: Any) -> Any:
+    return serializers.Serializer.fields.func(shape())  # type: ignore[attr-defined]
+
+
+class Body(Shape):
     """A misspelt `budget` or `tools` must not pass as if it had been left out."""
 
     def to_internal_value(self, data: Any) -> Any:

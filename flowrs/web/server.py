@@ -10,6 +10,7 @@ from daphne.server import Server
 from daphne import http_protocol
 from twisted.internet import reactor as installed_reactor
 
+from flowrs import heap
 from flowrs.api.problems import CONTENT_TYPE, body
 from flowrs.asgi import application
 from flowrs.config import config
@@ -76,4 +77,5 @@ class ListeningServer(Server):  # type: ignore[misc]
 def run(listener: socket.socket, ready: Callable[[], None]) -> None:
     """Serve until SIGTERM or SIGINT."""
     http_protocol.WebRequest = BoundedRequest
+    heap.settle()
     ListeningServer(listener, ready).run()

@@ -5,21 +5,22 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 
 from django.db import connection
 
-from flowrs import build, clock, ids
+from flowrs import build, clock, ids, rows, sql
 from flowrs.config import config
 from flowrs.logs import log_bug
 from journal import runner, timings
 from journal.cluster import BEAT_S, LEASE_S
+from journal.cluster.pilots import Pilots
 from journal.models import Worker
 from journal.runner import Landing
 from journal.slice import Work
 from journal.store import Claim, Queued
 
-GROUP = 32  # landings in one commit
+GROUP = 8  # landings in one commit, during which SQLite has no other writer
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class Crew:
         self.id = ids.new("wk")
         self._landings: queue.SimpleQueue[Landing] = queue.SimpleQueue()
         self._out: set[tuple[str, str]] = set()
+        self._pilots = Pilots()
         self._draining = False
         self._retired = threading.Event()
 
@@ -41,10 +43,16 @@ class Crew:
     def take_off(self, task: str, key: str, work: Work) -> None:
         self._out.add((task, key))
         try:
-            threading.Thread(target=self._fly, args=[task, key, work], name="flight", daemon=True).start()
+            self._pilots.send(partial(self._fly, task, key, work))
         except RuntimeError as error:  # the system has no more threads to give
             log.error("Cannot send for %s: %s", task, error)
             self._landings.put(runner.cut_off(task, key, "crash"))
+
+    def wait_for_landings(self) -> None:
+        """Landings are taken as they come, so a backlog is better left in the journal, where shares take turns."""
+        deadline = time.monotonic() + 1
+        while self._landings.qsize() > GROUP and time.monotonic() < deadline:
+            time.sleep(0.002)
 
     def drain(self) -> None:
         """Record what lands in time, start nothing new, and give up the lease so that the rest is taken up at once."""
@@ -62,8 +70,9 @@ class Crew:
         except Exception as error:
             log_bug(log, f"A flight of {task} failed", error)
             landing = runner.cut_off(task, key, "crash")
+            connection.close()
         self._landings.put(landing)
-        connection.close()
+        sql.let_go()
 
     def _land_for_ever(self) -> None:
         while True:
@@ -99,11 +108,11 @@ class Crew:
             except Exception as error:
                 log_bug(log, "A worker's heartbeat failed", error)
                 connection.close()
-            if self._retired.wait(0.5):
+            if self._retired.wait(1):
                 return
 
     def _beat(self) -> None:
-        if not Worker.objects.filter(id=self.id).update(leased_until=clock.after(LEASE_S), timings=timings.so_far()):
+        if not rows.update(Worker, self.id, leased_until=clock.after(LEASE_S), timings=timings.so_far()):
             Worker.objects.filter(leased_until__lt=clock.now()).delete()
             url = config().public_url or ""
             Worker.objects.create(id=self.id, build=build.current(), url=url, leased_until=clock.after(LEASE_S))
@@ -117,5 +126,6 @@ def of_this_process() -> Crew:
 def run_claims(claims: Sequence[Claim]) -> None:
     try:
         runner.run_claims(of_this_process(), claims)
+        of_this_process().wait_for_landings()
     except runner.OUTAGE as error:
         log.error("Cannot run %d slices yet: %s", len(claims), error)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from django.db import connection
-
 from audit import log as audit
 from flowrs import sql
 from flowrs.refusals import Refusal
@@ -28,5 +26,5 @@ def _attempt(lane: Lane, delivery: Delivery, key: str) -> Outcome:
     if not sql.rows("SELECT 1 FROM journal_flight WHERE task_id = %s AND key = %s", lane.pk, key):
         return Outcome(Error.CUT_OFF)  # cancelled since the commit, or taken over by another worker
     headers = channel.headers(delivery)
-    connection.close()  # a slow receiver must not hold one of the database's connections
+    sql.let_go()
     return sender.post(urls.parse(channel.current_url(lane.url)), channel, bytes(delivery.body or b""), headers)

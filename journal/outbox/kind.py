@@ -3,7 +3,7 @@
 from functools import partial
 
 from audit import log as audit
-from flowrs import clock, ids
+from flowrs import clock, ids, rows
 from flowrs.actors import SYSTEM, Actor
 from flowrs.refusals import Refusal
 from journal.models import Task
@@ -38,12 +38,11 @@ class LaneKind:
 class _Run:
     def __init__(self, slice: Slice) -> None:
         self.slice = slice
-        self.lane = Lane.objects.get(pk=slice.task.id)
-        self.unsettled = Delivery.objects.filter(lane=self.lane, settled_at=None).order_by("position")
+        self.lane = rows.get(Lane, slice.task.id)
         self.gave_way = False  # it has left a place, in flight or in line, that another lane may take
 
     def move_on(self) -> None:
-        lane, head, delivered = self.lane, self.unsettled.first(), False
+        lane, head, delivered = self.lane, self._head(), False
         for input in self.slice.inputs:
             if input.kind == "timer":
                 self._set(retry_at=None)
@@ -51,7 +50,7 @@ class _Run:
                 self._take(head, Outcome(**input.body) if input.kind == "attempted" else Outcome(Error.CUT_OFF))
                 if head.settled_at:
                     delivered = head.state == State.DELIVERED
-                    head = self.unsettled.first() if head.position < lane.length else None
+                    head = self._head() if head.position < lane.length else None
         if not head and lane.sealed:
             self._end(delivered)
         elif not head:
@@ -70,15 +69,22 @@ class _Run:
             turns.call_next(lane.origin)
 
     def cancel(self, actor: Actor) -> None:
-        if sending := self.unsettled.filter(state=State.SENDING).first():
+        unsettled = Delivery.objects.filter(lane=self.lane, settled_at=None)
+        if sending := unsettled.filter(state=State.SENDING).first():
             outcomes.note(sending, Outcome(Error.CUT_OFF))
-            self.unsettled.filter(id=sending.id).update(tries=sending.tries, status=None, error=Error.CUT_OFF)
+            unsettled.filter(id=sending.id).update(tries=sending.tries, status=None, error=Error.CUT_OFF)
             self.gave_way = True
-        if count := self.unsettled.update(state=State.CANCELLED, settled_at=clock.now(), body=None):
+        if count := unsettled.update(state=State.CANCELLED, settled_at=clock.now(), body=None):
             audit.record("delivery.cancelled", self.lane.pk, actor=actor, origin=self.lane.origin, deliveries=count)
         self._end(delivered=False)
         if self.gave_way:
             turns.call_next(self.lane.origin)
+
+    def _head(self) -> Delivery | None:
+        for head in rows.where(Delivery, "lane_id = %s AND settled_at IS NULL ORDER BY position LIMIT 1", self.lane.pk):
+            head.lane = self.lane
+            return head
+        return None
 
     def _take(self, delivery: Delivery, outcome: Outcome) -> None:
         self.gave_way = True
@@ -90,13 +96,13 @@ class _Run:
         lane, key = self.lane, ids.new("at")
         if not delivery.tried_at and (revised := channels[lane.channel].revised(lane.about, delivery)):
             delivery.set_body(revised)
-            delivery.save(update_fields=["body", "size", "sha256"])
+            rows.save(delivery, "body", "size", "sha256")
         if delivery.error != Error.AUDIT:  # else its entry is in the table already, and waits for the file
             facts = {"channel": lane.channel, "about": lane.about, "label": delivery.label, "origin": lane.origin}
             facts_of_body = {"size": delivery.size, "sha256": delivery.sha256, "attempt": delivery.tries + 1}
             audit.record("delivery.attempted", delivery.id, actor=SYSTEM, **facts, **facts_of_body)
         delivery.state, delivery.tried_at = State.SENDING, clock.now()
-        delivery.save(update_fields=["state", "tried_at"])
+        rows.save(delivery, "state", "tried_at")
         self._set(in_line_since=None)
         self.slice.launch(key, partial(flight.deliver, lane, delivery, key), sender.DEADLINE_S + GRACE_S)
         self.slice.save(Task.State.RUNNING, None, phase="sending")
@@ -107,7 +113,7 @@ class _Run:
         self._set(url="", sealed=True, retry_at=None)
         self.slice.save(Task.State.CLOSED, None)
         # The task itself never held content, so it leaves nothing for the journal to erase and audit a day later.
-        Task.objects.filter(id=lane.pk).update(erase_at=None, erased_at=clock.now())
+        rows.update(Task, lane.pk, erase_at=None, erased_at=clock.now())
         if not lane.is_resend:
             channels[lane.channel].finished(lane.about, delivered)
 
@@ -118,4 +124,4 @@ class _Run:
     def _set(self, **fields: object) -> None:
         if changed := {name: value for name, value in fields.items() if getattr(self.lane, name) != value}:
             vars(self.lane).update(changed)
-            self.lane.save(update_fields=list(changed))
+            rows.save(self.lane, *changed)

@@ -3,10 +3,12 @@
 A lane about a task is covered by the lock of that task's tree, so start the task before opening its lane.
 """
 
-from flowrs import clock, doorbell, ids, sql
+from typing import Any
+
+from flowrs import clock, doorbell, ids, rows, sql
 from flowrs.actors import SYSTEM
-from journal import actions, registry, store
-from journal.models import ANY_BUILD, Mission, Task
+from journal import actions, queue, store
+from journal.models import Task
 from journal.outbox import urls
 from journal.outbox.models import KIND, Delivery, Lane
 
@@ -58,28 +60,17 @@ def cancel(lane: str) -> None:
 
 def start(channel: str, url: str, about: str, owner: str, *, single: bool = False, is_resend: bool = False) -> Lane:
     """With `single` it is sealed and due, and the caller gives it its one delivery."""
-    id, origin, now = ids.new("ln"), urls.parse(url).origin, clock.now()
+    id, origin = ids.new("ln"), urls.parse(url).origin
     guard = next((mission for (mission,) in sql.rows("SELECT mission_id FROM journal_task WHERE id = %s", about)), id)
-    Mission.objects.create(id=id, owner=owner, moved_at=now)
-    Task.objects.create(
-        id=id,
-        kind=KIND,
-        owner=owner,
-        mission_id=id,
-        share=origin,
-        build=ANY_BUILD,
-        format=registry.kinds[KIND].format,
-        state=Task.State.READY if single else Task.State.IDLE,
-        run_at=now if single else None,
-    )
-    if single:
-        doorbell.ring("work")
+    queue.start_mission(id, owner)
+    at_rest: dict[str, Any] = {} if single else {"state": Task.State.IDLE, "run_at": None}
+    queue.start(id, KIND, owner, None, mission=id, any_build=True, share=origin, **at_rest)
     where = {"channel": channel, "about": about, "guard": guard, "origin": origin, "url": url}
-    return Lane.objects.create(task_id=id, **where, length=int(single), sealed=single, is_resend=is_resend)
+    return rows.insert(Lane(task_id=id, **where, length=int(single), sealed=single, is_resend=is_resend))
 
 
 def _add(lane: str, position: int, origin: str, body: str, label: str, droppable: bool) -> None:
     where = {"lane_id": lane, "position": position, "origin": origin}
     delivery = Delivery(id=ids.new("dl"), label=label, droppable=droppable, **where)
     delivery.set_body(body)
-    delivery.save(force_insert=True)
+    rows.insert(delivery)

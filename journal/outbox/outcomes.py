@@ -1,7 +1,7 @@
 """What an attempt's outcome means for its delivery."""
 
 from audit import log as audit
-from flowrs import clock
+from flowrs import clock, rows
 from flowrs.actors import SYSTEM
 from journal.outbox import schedule
 from journal.outbox.channels import Channel, channels
@@ -34,7 +34,7 @@ def record(lane: Lane, delivery: Delivery, outcome: Outcome) -> float:
 
 
 def note(delivery: Delivery, outcome: Outcome) -> None:
-    Attempt.objects.create(delivery=delivery, at=delivery.tried_at or clock.now(), **outcome._asdict())
+    rows.insert(Attempt(delivery_id=delivery.id, at=delivery.tried_at or clock.now(), **outcome._asdict()))
     delivery.tries += 1
 
 
@@ -46,7 +46,7 @@ def _may_mend(channel: Channel, outcome: Outcome) -> bool:
 
 def _again(delivery: Delivery, rest_s: float) -> float:
     delivery.state = State.RETRYING
-    delivery.save(update_fields=_CHANGING)
+    rows.save(delivery, *_CHANGING)
     return rest_s
 
 
@@ -56,7 +56,7 @@ def _settle(lane: Lane, delivery: Delivery, state: Delivery.State, keep_s: float
         delivery.url, delivery.erase_at = lane.url, clock.after(keep_s)
     else:
         delivery.body = None
-    delivery.save(update_fields=[*_CHANGING, "settled_at", "url", "erase_at", "body"])
+    rows.save(delivery, *_CHANGING, "settled_at", "url", "erase_at", "body")
     facts = {"origin": lane.origin, "attempts": delivery.tries, "status": delivery.status}
     audit.record(f"delivery.{state}", delivery.id, actor=SYSTEM, **facts, error=str(delivery.error) or None)
     return 0

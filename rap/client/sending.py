@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from django.db import connection
-
+from flowrs import sql
 from flowrs.text import to_json
 from journal import queue
 from journal.models import Flight
@@ -36,7 +35,7 @@ def invoke(remote: RemoteCall, server: Server, key: str) -> tuple[str, dict[str,
         return "sent", {"fate": "refused", "cause": str(error).rstrip(".")}
     if not Flight.objects.filter(task=remote.pk, key=key).exists():
         return "sent", {"fate": "unsent"}  # cancelled since the commit
-    connection.close()
+    sql.let_go()
     outcome = sender.post(urls.parse(endpoint), channels[NOTICES], to_json(body).encode(), server.headers)
     if not outcome.error:
         return "sent", {"fate": "accepted"}

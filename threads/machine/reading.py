@@ -1,6 +1,7 @@
 """A history as the model reads it. Between compactions the messages only ever grow at their end."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from flowrs.text import excerpt, to_json
@@ -21,7 +22,7 @@ OVERTAKEN = "[flowRS] More arrived while you wrote that. It is at the end of the
 LATEST_COMPACTION = 150_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reader:
     """The model that is to read, and what its thread was frozen with."""
 
@@ -32,14 +33,14 @@ class Reader:
     max_output: int
     events_as_text: bool = False
 
-    @property
+    @cached_property
     def trigger(self) -> int:
         """The prompt's tokens at which compaction starts."""
         return min(self.window * 3 // 4, LATEST_COMPACTION)
 
     def fit(self, text: str) -> str:
         """Any one text gets about a third of the room, at three bytes a token."""
-        return excerpt(text, self.trigger) if text.strip() else "(nothing)"
+        return excerpt(text, self.trigger) if text and not text.isspace() else "(nothing)"
 
 
 class Passage(NamedTuple):
@@ -94,7 +95,7 @@ def passages(state: State, entries: list[Entry], reader: Reader) -> list[Passage
 
 def _completion(entry: Entry, results: dict[str, Entry], reader: Reader, rebased: bool) -> Passage:
     body, last = entry.body, entry.seq
-    text = body["text"] if body["text"].strip() else ""
+    text = "" if body["text"].isspace() else body["text"]
     if not text and not body["calls"]:
         return Passage(last, last, [])
     opaque = body.get("opaque") if body["model"] == reader.model else None

@@ -1,22 +1,25 @@
-"""What a model is sent and what it answers, in no provider's format."""
+"""What a model is sent and what it answers, in no provider's format.
+
+Messages are made by the hundred for each request and never kept, so they are not frozen, which costs more to build.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class User:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ToolCall:
     id: str
     name: str
     arguments: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Assistant:
     """It has text that is not blank, or calls, or both."""
 
@@ -26,7 +29,7 @@ class Assistant:
     rebased: bool = False  # what precedes this message has changed since it was written
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ToolResult:
     """One follows each call of an `Assistant`, at once and in order. Its text is never blank."""
 

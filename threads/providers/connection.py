@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from urllib.parse import unquote, urlsplit
 
 import httpx
@@ -27,9 +27,13 @@ class Broken(Exception):
 class Server:
     def __init__(self, url: str, key: str | None, headers: dict[str, str]) -> None:
         parts = urlsplit(url)
-        # httpx logs each URL, so credentials leave it for a header.
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity", **headers}
+        self._headers = {
+            "Content-Type": "application/json",
+            "Accept-Encoding": "identity",
+            "User-Agent": "flowRS",
+            **headers,
+        }
         login = [parts.username or "", parts.password or ""]
         secrets = {key or "", *login, *map(unquote, login)}
         if any(login):
@@ -56,12 +60,14 @@ class Server:
         """
         deadline = Deadline(timeout_s)
         timeout = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
+        extensions = {"trace": deadline.trace, "timeout": timeout.as_dict()}
         try:
+            method = "GET" if body is None else "POST"
+            request = httpx.Request(method, url, content=body, headers=self._headers, extensions=extensions)
+            # A bare transport follows no redirect, uses no proxy and logs no URL.
             with (
-                httpx.Client(verify=trust(), trust_env=False, headers=self._headers, timeout=timeout) as client,
-                client.stream(
-                    "GET" if body is None else "POST", url, content=body, extensions={"trace": deadline.trace}
-                ) as response,
+                httpx.HTTPTransport(verify=trust()) as transport,
+                closing(transport.handle_request(request)) as response,
             ):
                 yield response, _chunks(response, deadline)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:

@@ -1,11 +1,13 @@
 """What tokens cost. A rate in dollars per million tokens is also one in millionths of a dollar per token."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from flowrs.config import Config
 from threads.machine.transcript import Usage
@@ -68,7 +70,9 @@ def listed(model: str, url: str | None) -> "ModelInfo | None":
 
     By name alone, genai-prices would price a local model as its hosted namesake.
     """
-    from genai_prices.data_snapshot import get_snapshot  # 0.4 s, which most commands never need
+    if url and re.fullmatch(r"[\d.]+|[^.]+", urlsplit(url).hostname or ""):  # an address or a bare name is no service
+        return None
+    from genai_prices.data_snapshot import get_snapshot  # 0.4 s and 25 MB, which most commands never need
 
     try:
         return get_snapshot().find_provider_model(model, None, None if url else "anthropic", url)[1]

@@ -4,10 +4,10 @@ import asyncio
 import time
 from typing import Any
 
-from django.db import connection
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
+from flowrs import sql
 from flowrs.text import excerpt, from_json, to_json
 from toolbox import outcomes
 from toolbox.call import Answer, Call, ToolError
@@ -40,7 +40,7 @@ def _described(tool: types.Tool) -> dict[str, Any]:
 
 def call(server: Server, operation: str, arguments: dict[str, Any], call: Call) -> Answer:
     connector.announce(server, operation, arguments, call)
-    connection.close()  # a slow server must not hold one of the database's connections
+    sql.let_go()
     try:
         result = sessions.run(_call(server, operation, arguments))
     except Unreachable:

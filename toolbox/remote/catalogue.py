@@ -7,7 +7,7 @@ from functools import partial
 
 from django.db import connection
 
-from flowrs import clock
+from flowrs import clock, sql
 from flowrs.text import digest, excerpt, storable, to_json
 from toolbox import registry
 from toolbox.definition import Tool
@@ -27,8 +27,8 @@ _made: dict[str, tuple[Server, str, dict[str, Tool]]] = {}
 
 def tools() -> dict[str, Tool]:
     servers, found = file.current().servers, dict[str, Tool]()
-    for name, listed in Listing.objects.filter(server__in=servers).order_by("pk").values_list("server", "digest"):
-        found |= _tools_of(servers[name], listed)
+    for name, listed in sql.rows("SELECT server, digest FROM toolbox_listing ORDER BY 1") if servers else ():
+        found |= _tools_of(servers[name], listed) if name in servers else {}
     return found
 
 
@@ -94,7 +94,8 @@ def refresh_all(servers: list[Server], wait_s: float) -> None:
 
 
 def refresh_what_is_due() -> None:
-    servers = file.current().servers
+    if not (servers := file.current().servers):
+        return
     due = dict(Listing.objects.filter(server__in=servers).values_list("server", "due_at"))
     for name in servers.keys() - due.keys():
         Listing.objects.get_or_create(server=name, defaults={"due_at": clock.EPOCH})

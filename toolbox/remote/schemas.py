@@ -16,7 +16,9 @@ _NOTHING: Any = Registry()
 _META = "https://json-schema.org/draft/2020-12/schema"
 _NO_UNKNOWN_KEYWORDS = Draft202012Validator(
     {"$id": "urn:flowrs:when", "$dynamicAnchor": "meta", "$ref": _META, "unevaluatedProperties": False}
-    | {"properties": dict.fromkeys(("format", "contentEncoding", "contentMediaType", "contentSchema"), {"not": {}})},
+    | {
+        "properties": {name: {"not": {}} for name in ("format", "contentEncoding", "contentMediaType", "contentSchema")}
+    },
     format_checker=Draft202012Validator.FORMAT_CHECKER,
 )
 # Each can take any time over a small input, and this check runs in a slice. The server does its own.

@@ -4,6 +4,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
+from flowrs import heap, tls
+from journal import registry
 from journal.cluster.sentinel import AllOrNothing
 
 
@@ -16,4 +18,8 @@ class Command(BaseCommand):
             raise CommandError("Run `flowrs worker`, which starts and watches the cluster.")
         # A tool that computes must not keep a slice, and the journal's lock, waiting 5 ms at each statement.
         sys.setswitchinterval(0.0005)
+        tls.trust()
+        for load in registry.before_forking:
+            load()
+        heap.settle()
         AllOrNothing().start()

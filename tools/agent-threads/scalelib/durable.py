@@ -81,6 +81,8 @@ def _set_up(path: str) -> None:
         del os.environ[name]
     os.environ.update(DJANGO_SETTINGS_MODULE="flowrs.settings", FLOWRS_JOURNAL=path, FLOWRS_TOOLS="scalelib.tool")
     django.setup()
+    from flowrs import heap
     from flowrs.migrating import migrate
 
     migrate()
+    heap.settle()

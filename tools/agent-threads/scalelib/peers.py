@@ -17,15 +17,15 @@ def _durably(database: Any, *_: Any) -> Any:
 
 
 def _result() -> Message:
-    return {"role": "tool", "content": workload.lookup("")}
+    return {"from": "tool", "content": workload.lookup("")}
 
 
 class Peer(workload.Subject):
     def complete(self, history: list[Message]) -> Message:
         self.shown.append(len(history))
-        reply: Message = {"role": "assistant", "content": workload.prose(workload.COMPLETION)}
+        reply: Message = {"from": "assistant", "content": workload.prose(workload.COMPLETION)}
         call = {"id": f"call_{len(history)}", "name": workload.TOOL, "args": {"q": workload.prose(workload.QUERY)}}
-        return reply | ({"tool_calls": [call]} if history[-1]["role"] == "user" else {})
+        return reply | ({"tool_calls": [call]} if history[-1]["from"] == "user" else {})
 
 
 class Sqlite(Peer):
@@ -39,7 +39,7 @@ class Sqlite(Peer):
     def turn(self, agent: int, number: int, words: str) -> None:
         stored = self.database.execute("SELECT json FROM message WHERE agent = ? ORDER BY place", [agent])
         history = [json.loads(row[0]) for row in stored]
-        for make in (lambda _: {"role": "user", "content": words}, self.complete, lambda _: _result(), self.complete):
+        for make in (lambda _: {"from": "user", "content": words}, self.complete, lambda _: _result(), self.complete):
             history.append(make(history))
             self.database.execute(
                 "INSERT INTO message VALUES (?, ?, ?)", [agent, len(history), json.dumps(history[-1])]
@@ -68,7 +68,7 @@ class LangGraph(Peer):
 
     def turn(self, agent: int, number: int, words: str) -> None:
         where = {"configurable": {"thread_id": str(agent)}}
-        self.graph.invoke({"log": [{"role": "user", "content": words}]}, where, durability="sync")
+        self.graph.invoke({"log": [{"from": "user", "content": words}]}, where, durability="sync")
 
 
 class Dbos(Peer):
@@ -105,7 +105,7 @@ class Dbos(Peer):
 
             @DBOS.workflow()
             def hear(self, number: int, words: str) -> None:
-                latest = [{"role": "user", "content": words}]
+                latest = [{"from": "user", "content": words}]
                 latest += [self.think(number, latest), self.act()]
                 self.state.set(str(number), [*latest, self.think(number, latest)])
 

@@ -146,11 +146,13 @@ class _Run:
             for number in range(first, self.flags.burst, BURST_CALLERS):
                 await self.invoke(call, f"burst-{number}")
 
-        await asyncio.gather(*map(burst, range(BURST_CALLERS)))
+        bursting = asyncio.gather(*map(burst, range(BURST_CALLERS)))
+        await self.other.called_back[f"burst-{self.flags.burst // 10}"]
         for id, item in zip(threads, items, strict=True):
             sent = time.perf_counter()
             await person("POST", f"/api/review/{item}/decide", {"decision": "approve"})
             await person("GET", f"/api/threads/{id}?after=4&wait=60")
             waits.append((time.perf_counter() - sent) * 1000)
         left = sum(not self.other.called_back[f"burst-{number}"].done() for number in range(self.flags.burst))
+        await bursting
         return {"decision_behind_a_burst_ms": timing.percentiles(waits), "burst_left_by_then": left}
