@@ -29,6 +29,7 @@ Application = Callable[[Message, Receive, Send], Awaitable[None]]
 T = TypeVar("T")
 
 _pool = ThreadPoolExecutor(4, thread_name_prefix="web")
+_pool_of_runtimes = ThreadPoolExecutor(2, thread_name_prefix="rap")  # so that no person queues behind a burst of theirs
 when_too_large: list[Callable[[str], None]] = []  # each gets the path of a request whose body was refused
 
 
@@ -86,7 +87,8 @@ class PooledHandler(BaseHandler):
         loop, looked = asyncio.get_running_loop(), time.monotonic()
         disconnected = asyncio.ensure_future(receive())
         try:
-            response, content = await loop.run_in_executor(_pool, self._respond, scope, body)
+            pool = _pool_of_runtimes if scope["path"].startswith(("/rap/", "/callback/")) else _pool
+            response, content = await loop.run_in_executor(pool, self._respond, scope, body)
             if isinstance(response, HandOver):
                 return await _hand_over(response, scope, body, disconnected, send)
             if hasattr(response, "follow"):

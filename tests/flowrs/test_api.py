@@ -20,8 +20,10 @@ def stored():
 @pytest.fixture
 def routes(agent):
     paths = agent.ok("GET", "/api/schema")["paths"]
-    found = [(method.upper(), path.replace("{id}", "x")) for path in paths for method in paths[path] if "/api/" in path]
-    assert len(found) == 19
+    found = [
+        (method.upper(), re.sub("{.*?}", "x", path)) for path in paths for method in paths[path] if "/api/" in path
+    ]
+    assert len(found) == 23
     return found
 
 
@@ -50,6 +52,7 @@ def test_an_agent_is_refused_on_exactly_the_persons_routes(routes, agent):
     assert {f"{method} {path}" for method, path in routes if agent.request(method, path).status_code == 403} == {
         "GET /api/review", "GET /api/review/x", "POST /api/review/x/decide", "POST /api/threads/x/decide",
         "DELETE /api/threads/x", "POST /api/tasks/x/resume", "PUT /api/graphs/x", "DELETE /api/graphs/x",
+        "PUT /api/graphs/x/agents/x", "DELETE /api/graphs/x/agents/x",
     }  # fmt: skip
 
 

@@ -1,9 +1,12 @@
 from contextlib import closing
+from itertools import chain
 
 import pytest
 from django.db import connection, transaction
+from django.db.utils import ConnectionHandler
 
-from flowrs import doorbell, sql
+from flowrs import doorbell, sql, storage
+from flowrs.config import config
 from journal import registry, runner
 from journal.cluster import LEASE_S
 from journal.models import Task
@@ -14,14 +17,17 @@ from tests.support.racing import at_once
 
 def test_sqlite_commits_are_durable(rig):
     if connection.vendor == "sqlite":
-        assert (sql.rows("PRAGMA journal_mode"), sql.rows("PRAGMA synchronous")) == ([("wal",)], [(2,)])
+        with closing(ConnectionHandler({"default": storage.database(config())})["default"]) as served:
+            found = [served.cursor().execute(f"PRAGMA {name}").fetchone() for name in ("journal_mode", "synchronous")]
+        assert found == [("wal",), (2,)]
     else:
         assert sql.rows("SHOW synchronous_commit") == [("on",)]
 
 
 def test_racing_claimers_never_share_a_task(rig, agent):
     started = {agent.start() for _ in range(40)}
-    claimed = [claim.task for claims in at_once([rig.claim] * 6) for claim in claims]
+    claimed = [claim.task for claims in at_once([lambda: list(iter(rig.claim, []))] * 6) for claim in chain(*claims)]
+    claimed += [claim.task for claim in chain(*iter(rig.claim, []))]  # a claimer gives up when it loses a whole batch
     assert sorted(claimed) == sorted(started)
 
 

@@ -19,6 +19,7 @@ from tests.support.api import REFUND, cutoff
 from tests.support.racing import at_once
 from tests.support.receiver import answer, hang_up
 from tests.support.tools import runs
+from toolbox.call import Call
 
 
 def is_the_tool(work):
@@ -292,10 +293,10 @@ def test_a_result_over_mcp_is_erased_a_day_after_its_task_ends(rig):
     rig.settle()
     rig.pass_time(hours=23)
     rig.chores()
-    assert MARKER in json.loads(task_read(task))["result"]
+    assert MARKER in json.loads(task_read(Call("", owner="agent"), task))["result"]
     rig.pass_time(hours=1)
     rig.chores()
-    assert (json.loads(task_read(task))["erased"], tables_with(MARKER)) == (True, [])
+    assert (json.loads(task_read(Call("", owner="agent"), task))["erased"], tables_with(MARKER)) == (True, [])
 
 
 def test_a_persons_edit_is_told_however_the_result_is_cut(rig, runtime, person, configure):

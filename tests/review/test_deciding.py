@@ -185,7 +185,7 @@ def test_nothing_is_decided_while_the_audit_table_cannot_be_written(rig, person,
     def fails(*arguments, **options):
         raise OperationalError("disk I/O error")
 
-    monkeypatch.setattr(Entry, "save", fails)
+    monkeypatch.setattr("audit.log.rows.insert", fails)
     assert person.decide(item).status_code == 503
     rig.settle()
     assert (person.item()["decision"], runs(), "disk I/O error" in bugs[0]) == (None, [], True)

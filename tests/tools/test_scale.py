@@ -1,0 +1,28 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.server import ROOT, clean_environment
+
+
+def scale(folder, *flags):
+    command = [sys.executable, ROOT / "tools/agent-threads/scale", "--json", "--agents=2", "--turns=3", *flags]
+    return json.loads(subprocess.check_output(command, cwd=folder, env=clean_environment()))
+
+
+@pytest.mark.parametrize(("mode", "commits"), [("memory", None), ("sqlite3", None), ("durable", 5)])
+def test_each_completion_is_shown_its_whole_history_and_a_durable_turn_is_five_commits(tmp_path, mode, commits):
+    report = scale(tmp_path, f"--mode={mode}", "--wakes=3")
+    assert (report["commits_per_turn"], list(report["wake_ms"]), list(tmp_path.iterdir())) == (
+        commits,
+        ["p50", "p95", "p99"],
+        [],
+    )
+
+
+@pytest.mark.slow
+def test_the_served_mode_runs_with_no_failure(tmp_path):
+    report = scale(tmp_path, "--mode=served", "--in-flight=20", "--burst=50", "--idle=1")
+    assert (report["failed_callers"], report["in_flight"], report["errors_in_the_log"]) == ([], 20, 0)
