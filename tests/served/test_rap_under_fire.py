@@ -5,17 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import IS_SHORT
 from tests.support.api import REFUND
 from tests.support.receiver import Receiver, hold
 from tests.support.runtime import Runtime
 from tests.support.server import eventually
 
-INVOCATIONS, KILLS = 2000, 10
+INVOCATIONS, KILLS = (300, 3) if IS_SHORT else (2000, 10)
 LIVE = ("ready", "running", "waiting", "idle")
 
 
 @pytest.mark.slow
-def test_two_thousand_invocations_all_get_their_answer_through_ten_kills(server):
+def test_a_flood_of_invocations_all_get_their_answer_through_kills(server):
     tries, answers, dice = Counter(), {}, random.Random(5)
 
     def respond(received):

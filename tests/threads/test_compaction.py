@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from tests.support import IS_SHORT
 from tests.support.api import GRAPH, REFUND, cutoff, entries, results
 from tests.support.fake_provider import FakeProvider, call, fail, say
 from threads import store
@@ -178,7 +179,7 @@ def test_first_words_that_cannot_fit_are_not_sent(rig, agent, person, model):
 
 
 @pytest.mark.slow
-def test_two_thousand_turns_in_a_small_window_are_never_refused_and_load_no_more_with_age(
+def test_many_turns_in_a_small_window_are_never_refused_and_load_no_more_with_age(
     rig, agent, person, model, monkeypatch
 ):
     dice, loaded, load = random.Random(3), [], store.to_be_read
@@ -199,12 +200,12 @@ def test_two_thousand_turns_in_a_small_window_are_never_refused_and_load_no_more
     model.script(call("refund", REFUND))
     id = person.start(FIRST, graph=GRAPH, subscriptions=["bench"], budget={"tokens": 10**9})
     rig.settle()
-    for turn in range(2000):
+    for turn in range(turns := 300 if IS_SHORT else 2000):
         if turn % 7 == 0:
             agent.event(id, "bench", prose(300))
         agent.say(id, prose(400))
         rig.settle()
-    assert Entry.objects.filter(kind="result").count() == 2000
+    assert Entry.objects.filter(kind="result").count() == turns
     assert (person.item()["tool"], Entry.objects.filter(kind="note").count()) == ("refund", 0)
     assert max(loaded) < 80
 
