@@ -8,7 +8,7 @@ from django.utils.text import slugify
 
 from flowrs.actors import Actor
 from flowrs.refusals import Refusal, not_found
-from flowrs.text import digest
+from flowrs.text import digest, storable
 from flowrs.web.pages import JSONObject, download, editable, json_object, page, paged
 from journal.models import Task
 from lab import graphs, pictures, recordings
@@ -99,7 +99,7 @@ def download_graph(request: HttpRequest, actor: Actor, id: str, number: int) -> 
 @page("POST")
 def share_graph(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
     shared = "share" in request.POST
-    graphs.share(id, request.POST.get("share" if shared else "unshare", ""), shared, actor=actor)
+    graphs.share(id, storable(request.POST.get("share" if shared else "unshare", "")), shared, actor=actor)
     return redirect("graph", id)
 
 

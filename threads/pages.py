@@ -13,6 +13,7 @@ from flowrs import ids
 from flowrs.actors import Actor
 from flowrs.config import MAX_AMOUNT, config
 from flowrs.refusals import Refusal
+from flowrs.text import storable
 from flowrs.web.pages import Prose, download, page, paged
 from journal import actions as tasks
 from journal import erasure
@@ -42,7 +43,7 @@ class StartForm(forms.Form):
 
     def offer_graphs(self) -> None:
         newest = Graph.objects.order_by("-created_at")[:GRAPHS_OFFERED]
-        offered = [*Graph.objects.filter(id=self["graph"].value() or ""), *newest]
+        offered = [*Graph.objects.filter(id=storable(self["graph"].value() or "")), *newest]
         choices = {"": "No graph"} | {graph.id: f"{graph} (version {graph.version})" for graph in offered}
         self.fields["graph"].widget.choices = choices.items()
 

@@ -186,4 +186,5 @@ def test_odd_addresses_and_forms_are_never_a_500(alice, file):
         f"/graphs/{graph}",
     ]
     assert {alice.post(address, fields).status_code for address in forms} == {400}
+    assert alice.post(f"/graphs/{graph}/share", {"share": "a\0"}).status_code == 404
     assert Client().post("/sign-in/", fields).status_code == 200
