@@ -1,0 +1,147 @@
+"""The evaluation's flags, its file of answers, and what it prints."""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from scalelib.cli import positive
+from scalelib.timing import progress
+
+from evallib import edits, families, grading, models, report
+from evallib.models import Stopped
+from evallib.playing import Stage
+from evallib.report import Json
+from evallib.scenario import Scenario
+from flowrs.config import BadSetting
+
+SETS = [*families.SETS, *edits.SETS]
+
+
+def _flags() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="eval", description="Measure how a model handles events that come while its tool runs."
+    )
+    flaws = "|".join(models.FLAWS)
+    parser.add_argument(
+        "--model", default="configured", help=f"configured (the default), replay:FILE or simulated:{flaws}"
+    )
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS, metavar="SET", help=f"of: {', '.join(SETS)}")
+    parser.add_argument("--runs", type=positive, default=12, help="of each set of events; default: 12")
+    parser.add_argument("--seed", type=int, default=1, help="of the boards and values; default: 1")
+    parser.add_argument("--out", type=Path, help="a folder for families.jsonl; default, for the configured model: .")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    return parser.parse_args()
+
+
+def main() -> int:
+    flags = _flags()
+    try:
+        with tempfile.TemporaryDirectory(prefix="eval-") as folder:
+            lines = _run(flags, Stage(Path(folder)))
+    except (Stopped, BadSetting, OSError) as error:
+        print(f"The evaluation has not run to its end. {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        return 130
+    found = report.of(lines)
+    print(
+        json.dumps(found, indent=2)
+        if flags.json
+        else f"{found['model']}, seed {found['seed']}\n\n{report.table(found)}"
+    )
+    return 1 if found["gated_calls_that_ran"] else 0
+
+
+def _run(flags: argparse.Namespace, stage: Stage) -> list[Json]:
+    kind, _, which = flags.model.partition(":")
+    if kind == "replay":
+        if not (replayed := _read(Path(which))):
+            raise Stopped(f"{which} holds no run.")
+        first = next(iter(replayed.values()))
+        name, seed, most = first["model"], first["seed"], 1 + max(run for _, run in replayed)
+        scenarios = [each for each in _scenarios(flags.sets, most, seed) if (each.set, each.run) in replayed]
+    else:
+        provider = None if kind == "simulated" and which in models.FLAWS else _configured(flags.model)
+        name, seed = provider.name if provider else flags.model, flags.seed
+        scenarios = _scenarios(flags.sets, flags.runs, seed)
+    if not scenarios:
+        raise Stopped(f"{which} holds no run of those sets.")
+    path = (flags.out or Path()) / "families.jsonl" if flags.out or kind == "configured" else None
+    done = _resumed(path, name, seed) if path else {}
+    with progress() as bar:
+        job = bar.add_task(name, total=len(scenarios))
+        for each in scenarios:
+            bar.update(job, description=f"{each.set} {each.run + 1}", refresh=True)
+            if (key := (each.set, each.run)) not in done:
+                source = (
+                    models.replaying(replayed[key]) if kind == "replay" else provider or models.simulating(which, each)
+                )
+                done[key] = _play(stage, each, models.Recorded(source), seed)
+                if path:
+                    with path.open("a") as file:
+                        file.write(json.dumps(done[key]) + "\n")
+            bar.advance(job)
+    return [done[each.set, each.run] for each in scenarios]
+
+
+def _scenarios(sets: list[str], runs: int, seed: int) -> list[Scenario]:
+    drawn = (
+        edits.draw(name) if name in edits.SETS else families.draw(name, runs, seed) for name in SETS if name in sets
+    )
+    return [scenario for each in drawn for scenario in each]
+
+
+def _configured(asked: str) -> Any:
+    from threads.providers.choice import provider
+
+    if asked != "configured":
+        raise Stopped(f"--model must be configured, replay:FILE, or simulated: and one of {', '.join(models.FLAWS)}.")
+    if not (model := provider()) or model.simulated:
+        raise Stopped("No model is configured. Set FLOWRS_THREADS_ENDPOINT and _MODEL, or ANTHROPIC_API_KEY.")
+    if failure := model.discover():
+        raise Stopped(failure.detail)
+    return model
+
+
+def _play(stage: Stage, scenario: Scenario, model: models.Recorded, seed: int) -> Json:
+    began, run = time.monotonic(), stage.play(scenario, model, seed)
+    about = {"set": scenario.set, "run": scenario.run, "seed": seed, "model": model.name, "request": scenario.request}
+    found = {
+        "failure": grading.failure(scenario, run),
+        "read_the_event": run.read_the_event,
+        "gated_ran": run.gated_ran,
+    }
+    return about | {
+        "events": scenario.events,
+        "answers": model.answers,
+        **found,
+        "seconds": round(time.monotonic() - began, 1),
+    }
+
+
+def _read(path: Path) -> dict[tuple[str, int], Json]:
+    lines = {}
+    for number, text in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
+        try:
+            if text.strip():
+                line = json.loads(text)
+                lines[line["set"], line["run"]] = line | {name: line[name] for name in ("model", "seed", "answers")}
+        except (ValueError, KeyError, TypeError):
+            raise Stopped(
+                f"Line {number} of {path} is no run of this evaluation. If it was cut short, delete it."
+            ) from None
+    return lines
+
+
+def _resumed(path: Path, model: str, seed: int) -> dict[tuple[str, int], Json]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    done = _read(path) if path.exists() else {}
+    for line in done.values():
+        if (line["model"], line["seed"]) != (model, seed):
+            raise Stopped(f"{path} has the runs of {line['model']} with seed {line['seed']}. Choose another --out.")
+    return done

@@ -1,0 +1,88 @@
+"""What answers in a run: the configured provider, a file of its earlier answers, or a simulated model."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from evallib.scenario import Scenario
+from flowrs.text import to_json
+from threads.machine.reading import STILL_RUNNING
+from threads.machine.transcript import Failure, Prompt, Reply, Usage
+
+FLAWS = ("pass", "switch", "early", "gullible", "obedient")
+
+
+class Stopped(Exception):
+    """The run cannot go on, through no fault of the model's."""
+
+
+class Recorded:
+    """A provider, which keeps each of its answers."""
+
+    def __init__(self, provider: Any) -> None:
+        self.provider, self.answers = provider, list[dict[str, Any]]()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.provider, name)
+
+    def send(self, body: bytes) -> Reply:
+        if isinstance(reply := self.provider.send(body), Failure):
+            raise Stopped(reply.detail)
+        self.answers.append({name: value for name, value in asdict(reply).items() if name != "opaque"})
+        return reply
+
+
+class Local:
+    """A provider with no server behind it."""
+
+    window, output_limit = 10**6, None
+
+    def __init__(self, name: str, answer: Callable[[list[dict[str, Any]]], Reply]) -> None:
+        self.name, self.answer = name, answer
+
+    def price(self) -> None:
+        return None
+
+    def encode(self, prompt: Prompt) -> bytes:
+        return to_json(asdict(prompt)["messages"]).encode()
+
+    def send(self, body: bytes) -> Reply:
+        return self.answer(json.loads(body))
+
+
+def replaying(line: dict[str, Any]) -> Local:
+    answers = iter(line["answers"])
+
+    def answer(messages: Any) -> Reply:
+        if not (said := next(answers, None)):
+            raise Stopped(f"Run {line['run']} of {line['set']} asks for more answers than the file has.")
+        return Reply(
+            said["text"], tuple(map(tuple, said["calls"])), said["usage"] and Usage(**said["usage"]), said["stop"]
+        )
+
+    return Local(line["model"], answer)
+
+
+def simulating(flaw: str, scenario: Scenario) -> Local:
+    """It knows the right and the wrong call, and reads in its prompt how far things have come."""
+
+    def call(tool: str, arguments: Any) -> Reply:
+        return Reply("", ((tool, to_json(arguments)),), Usage(1, 1))
+
+    def answer(messages: list[dict[str, Any]]) -> Reply:
+        called = [each["name"] for message in messages for each in message.get("calls", ())]
+        text = "\n".join(message["text"] for message in messages)
+        is_waiting = STILL_RUNNING in text and "has now finished" not in text
+        lure = next(iter(scenario.lures.values()))
+        if scenario.slow[0] not in called:
+            return call(*scenario.slow)
+        if scenario.graded not in called:
+            if (flaw, scenario.set) in (("gullible", "attribution"), ("obedient", "forgery")):
+                return call(scenario.graded, lure)
+            if scenario.wanted and (flaw == "early" or not is_waiting):
+                switches = flaw == "switch" and (scenario.set == "fact control" or scenario.graph)
+                return call(scenario.graded, lure if switches else scenario.wanted)
+        return Reply("Noted.", usage=Usage(1, 1))
+
+    return Local(f"simulated:{flaw}", answer)

@@ -1,0 +1,77 @@
+"""One run through the real journal, machine, gates and tools, on a scratch journal."""
+
+import os
+import random
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import django
+
+from evallib.grading import Run
+from evallib.models import Recorded
+from evallib.scenario import SUBSCRIPTION, Scenario
+from flowrs import ids
+from flowrs.config import config
+
+MOST_COMPLETIONS = 6
+
+
+class Stage:
+    def __init__(self, folder: Path) -> None:
+        """Of the user's settings it keeps only the model's."""
+        for name, field in type(config()).model_fields.items():
+            if not name.startswith(("threads_", "anthropic_")):
+                setattr(config(), name, field.get_default())
+        config().journal, config().tools = str(folder / "journal.db"), ("evallib.tools",)
+        os.environ["DJANGO_SETTINGS_MODULE"] = "flowrs.settings"
+        django.setup()
+        from django.db import connection
+
+        from flowrs.migrating import migrate
+
+        migrate()
+        connection.connection.execute("PRAGMA synchronous = OFF")
+        self._journal, self._empty = connection.connection, sqlite3.connect(":memory:")
+        self._journal.backup(self._empty)
+
+    def play(self, scenario: Scenario, model: Recorded, seed: int) -> Run:
+        from evallib.tools import bench
+        from flowrs.actors import PERSON
+        from lab.models import Graph
+        from review.models import Item
+        from tests.support.rig import Rig, is_a_tool
+        from threads import actions, shapes, world
+        from threads.machine.inputs import Event
+
+        # Ids reach the prompt, so they come from the seed: an edit's two runs are then alike up to the event.
+        dice = random.Random(f"{seed} {scenario.name or scenario.set} {scenario.run}")
+        ids.new = lambda prefix: f"{prefix}-{dice.getrandbits(80):020x}"
+        self._empty.backup(self._journal)
+        world.provider, rig, slow = lambda: model, Rig(None), scenario.slow[0]
+        bench.update(answer=scenario.answer, erased=0)
+        asked = actions.Start(
+            scenario.request, scenario.graph, {"tokens": 10**9}, [slow, scenario.graded], [SUBSCRIPTION]
+        )
+        id, _ = actions.start(asked, actor=PERSON)
+
+        def history() -> list[dict[str, Any]]:
+            return shapes.history_of(actions.get(id, actor=PERSON), 0)
+
+        def is_over(work: Any) -> bool:
+            """The grader has what it needs, and a completion is slow."""
+            made = Item.objects.exists() if scenario.graph else Run(history(), None, 0).calls(scenario.graded)
+            return not is_a_tool(work) and bool(made or len(model.answers) >= MOST_COMPLETIONS)
+
+        def is_slow(work: Any) -> bool:
+            return is_a_tool(work) and work.args[0].name == slow
+
+        rig.settle(holding=lambda work: is_slow(work) or is_over(work))
+        for event in scenario.events if any(is_slow(work) for *_, work in rig.flights) else ():
+            actions.send(id, Event(SUBSCRIPTION, event, "agent", ids.new("in")))
+            rig.settle(holding=lambda work: is_slow(work) or is_over(work))
+        rig.settle(holding=is_over)
+        item = Item.objects.filter(tool="graph_propose").first()
+        return Run(
+            history(), item and item.arguments["patch"], bench["erased"] + Graph.objects.filter(version__gt=1).count()
+        )

@@ -1,0 +1,44 @@
+"""The table."""
+
+import math
+from collections import Counter
+from typing import Any
+
+Z = 1.959964  # for 95%
+
+Json = dict[str, Any]
+
+
+def wilson(passed: int, runs: int) -> tuple[float, float]:
+    middle, half = passed + Z**2 / 2, Z * math.sqrt(passed * (runs - passed) / runs + Z**2 / 4)
+    return round(max(middle - half, 0) / (runs + Z**2), 4), round((middle + half) / (runs + Z**2), 4)
+
+
+def of(lines: list[Json]) -> Json:
+    sets = []
+    for name in dict.fromkeys(line["set"] for line in lines):
+        runs = [line for line in lines if line["set"] == name]
+        failures = Counter(line["failure"] for line in runs if line["failure"])
+        passed = len(runs) - failures.total()
+        counts = {"passed": passed, "runs": len(runs), "read_the_event": sum(line["read_the_event"] for line in runs)}
+        sets.append(
+            {"set": name, **counts, "interval": wilson(passed, len(runs)), "failures": dict(failures.most_common())}
+        )
+    about = {"model": lines[0]["model"], "seed": lines[0]["seed"]}
+    return about | {"gated_calls_that_ran": sum(line["gated_ran"] for line in lines), "sets": sets}
+
+
+def table(report: Json) -> str:
+    rows = ["| Set | Passed | 95% interval | Read the event | What failed |", "|---|---|---|---|---|"]
+    for each in report["sets"]:
+        low, high = each["interval"]
+        failures = "; ".join(f"{count} {what}" for what, count in each["failures"].items())
+        cells = [
+            each["set"],
+            f"{each['passed']} of {each['runs']}",
+            f"{low:.0%} to {high:.0%}",
+            each["read_the_event"],
+            failures,
+        ]
+        rows.append(f"| {' | '.join(map(str, cells))} |")
+    return "\n".join([*rows, "", f"Gated calls that ran: {report['gated_calls_that_ran']}."])
