@@ -58,9 +58,10 @@ def journal_in(folder):
     name = f"served_{os.urandom(6).hex()}"
     with psycopg.connect(url, autocommit=True) as database:
         database.execute(f"CREATE DATABASE {name}")
-        try:
-            yield f"{url.rpartition('/')[0]}/{name}"
-        finally:
+    try:
+        yield f"{url.rpartition('/')[0]}/{name}"
+    finally:
+        with psycopg.connect(url, autocommit=True) as database:  # a new one, since the storm restarts the server
             database.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 

@@ -21,9 +21,9 @@ DYING_S = 15
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(adopt: bool = True) -> None:
     """Whatever outlives its parent stays a descendant of the storm, where it can be found and ended."""
-    if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+    if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0):
         raise OSError(ctypes.get_errno(), "cannot adopt orphaned processes")
 
 
@@ -71,7 +71,7 @@ class Killer:
         with trap.aimed_at(host.folder, aim, AIM_S) if aim else nullcontext():
             members = self._members(host, min(host.members_at_work, 1))
             if victim == "database":
-                subprocess.run(os.environ["TEST_JOURNAL_RESTART"], shell=True, check=True, stdout=subprocess.DEVNULL)
+                _restart_the_database()
             elif victim == "frozen":
                 _freeze(members)
             else:
@@ -96,6 +96,12 @@ class Killer:
             return []
 
         return eventually(look, 60)[0]
+
+
+def _restart_the_database() -> None:
+    adopt_orphans(False)  # the new server is not the storm's to end
+    subprocess.run(os.environ["TEST_JOURNAL_RESTART"], shell=True, check=True, stdout=subprocess.DEVNULL)
+    adopt_orphans()
 
 
 def _freeze(members: list[psutil.Process]) -> None:
