@@ -7,6 +7,7 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 from flowrs.config import config
+from flowrs.sqlite.base import patiently
 
 
 def on_postgres() -> bool:
@@ -32,7 +33,7 @@ def _execute(statement: str, parameters: tuple[Any, ...]) -> tuple[list[tuple[An
     database.validate_no_broken_transaction()
     values = [str(each.astimezone(UTC))[:-6] if isinstance(each, datetime) else each for each in parameters]
     with database.wrap_database_errors:
-        done = database.connection.execute(statement.replace("%s", "?"), values)
+        done = patiently(database.connection.execute, statement.replace("%s", "?"), values)
         return done.fetchall(), done.rowcount
 
 

@@ -28,7 +28,7 @@ def _sqlite(journal: str) -> dict[str, Any]:
     except OSError as error:
         raise BadSetting(f"FLOWRS_JOURNAL: {path} cannot be created: {error.strerror}") from None
     # IMMEDIATE: a deferred transaction that starts to write fails at once if another has written, with no wait.
-    options = {"init_command": PRAGMAS, "transaction_mode": "IMMEDIATE", "timeout": 20}
+    options = {"init_command": PRAGMAS, "transaction_mode": "IMMEDIATE"}
     return {"ENGINE": "flowrs.sqlite", "NAME": str(path), "OPTIONS": options}
 
 

@@ -1,4 +1,11 @@
-from flowrs import clock
+import sqlite3
+from contextlib import closing
+
+import pytest
+from django.db import connection
+from django.db.transaction import atomic
+
+from flowrs import clock, sql
 from journal import runner
 from journal.claims import BATCH, Claims
 from journal.models import Flight, Task
@@ -57,3 +64,29 @@ def test_completions_are_capped_and_the_least_busy_tree_goes_first(rig, agent, m
     assert (len(rig.flights), rig.flights[-1][0]) == (2, quiet)
     rig.settle()
     assert {agent.thread(id)["state"] for id in (*forks, quiet)} == {"idle"}
+
+
+@pytest.mark.parametrize(
+    "write",
+    [lambda: sql.run("DELETE FROM journal_worker"), lambda: Task.objects.update(attempts=0), atomic(lambda: None)],
+    ids=["raw", "orm", "transaction"],
+)
+def test_every_writer_keeps_asking_for_sqlites_lock_and_never_backs_off(rig, write):
+    if sql.on_postgres():
+        pytest.skip("PostgreSQL queues its waiters")
+    tries = []
+
+    def let_go_at_the_third_try(statement):
+        tries.append(statement)
+        if len(tries) == 3:
+            holder.rollback()
+
+    with closing(sqlite3.connect(connection.settings_dict["NAME"])) as holder:
+        connection.ensure_connection()
+        holder.execute("BEGIN IMMEDIATE")
+        connection.connection.set_trace_callback(let_go_at_the_third_try)
+        try:
+            write()
+        finally:
+            connection.connection.set_trace_callback(None)
+    assert tries[:3] == [tries[0]] * 3

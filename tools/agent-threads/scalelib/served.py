@@ -76,7 +76,7 @@ class _Run:
                 id = await self.start(call, words)
             thread = await call("GET", f"/api/threads/{id}?after={4 * number + 3}&wait=60")
             if (thread["state"], len(thread["history"])) != ("idle", 1):
-                raise RuntimeError(f"turn {number} of {id} ended as {thread['state']}")
+                raise RuntimeError(f"turn {number} of {id} is {thread['state']}, after {thread['history']}")
             if waits is not None and number:
                 waits.append((self.other.asked_at - sent) * 1000)
 
