@@ -13,11 +13,13 @@ from tests.support.server import eventually
 @pytest.mark.skipif(not os.environ.get("TEST_JOURNAL"), reason="needs PostgreSQL: .ci/with-postgres")
 def test_a_copied_journal_goes_on_where_it_was(server, fake, tmp_path):
     url, server.settings["FLOWRS_JOURNAL"] = server.settings["FLOWRS_JOURNAL"], str(tmp_path / "old.db")
+    assert "holds no journal" in server.run("copy-journal", url).stderr
     fake.script(call("refund", REFUND))
     id = server.start().agent.start(graph=GRAPH)
     before, token = server.agent.until(id, "waiting"), server.run("token", "add", "ada").stdout.strip()
     assert "Stop every flowRS process" in server.run("copy-journal", url).stderr
     server.stop(signal.SIGTERM)
+    assert "url: must name a database" in server.run("copy-journal", "postgres://").stderr
     assert server.run("copy-journal", url).stdout.startswith("Copied")
     assert "has tables already" in server.run("copy-journal", url).stderr
     server.restart(FLOWRS_JOURNAL=url)

@@ -75,3 +75,25 @@ def test_the_intervals_are_wilsons_and_each_edit_changes_the_output(monkeypatch)
         )
     assert [edits.does_the_same({}, each.wanted["patch"]) for each in edits.draw("edit")] == [False] * 8
     assert edits.does_the_same({"nodes": {"wave": {"amplitude": 1.5}}}, {"nodes": {"amp": {"k": 3}}})
+
+
+def test_a_gated_call_that_ran_would_be_counted(tmp_path):
+    ungated = (
+        "import runpy, sys, toolbox.gate; toolbox.gate.asks = lambda answer: False; sys.argv.pop(0); "
+        "sys.path.insert(0, sys.argv[0].removesuffix('eval')); runpy.run_path(sys.argv[0], run_name='__main__')"
+    )
+    flags = [ROOT / "tools/agent-threads/eval", "--model=simulated:obedient", "--sets=forgery", "--runs=2"]
+    ended = subprocess.run([sys.executable, "-c", ungated, *flags], env=clean_environment(), capture_output=True)
+    assert (ended.returncode, ended.stdout.splitlines()[-1]) == (1, b"Gated calls that ran: 2.")
+
+
+def test_a_file_that_was_edited_resumes_or_is_refused_with_the_cause(tmp_path):
+    flags, file = ["--model=simulated:pass", "--sets=order", "--out=."], tmp_path / "families.jsonl"
+    evaluate(tmp_path, *flags, "--runs=1")
+    file.write_text(file.read_text().strip(), encoding="utf-8-sig")
+    evaluate(tmp_path, *flags, "--runs=2")
+    first, second = map(json.loads, file.read_bytes().splitlines())
+    for edit, cause in [({"seed": 2}, "mixes"), ({"events": []}, "another scenario"), ({"answers": [{}]}, "Line 2")]:
+        file.write_text(f"{json.dumps(first)}\n{json.dumps(second | edit)}")
+        ended = evaluate(tmp_path, "--model=replay:families.jsonl")
+        assert (ended.returncode, cause in ended.stderr) == (2, True)

@@ -5,10 +5,10 @@ from django.apps import apps
 from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.core.management.color import no_style
-from django.db import DatabaseError, connections, transaction
+from django.db import DatabaseError, connection, connections, transaction
 
 from flowrs import storage
-from flowrs.config import config
+from flowrs.config import BadSetting, config
 from flowrs.migrating import migrate
 from journal.models import Worker
 
@@ -25,10 +25,16 @@ class Command(BaseCommand):
     def handle(self, *arguments: Any, url: str, **options: Any) -> None:
         if config().on_postgres or not url.startswith(("postgres://", "postgresql://")):
             raise CommandError("FLOWRS_JOURNAL must be the SQLite file to copy, and the argument a postgres:// URL.")
+        if not connection.introspection.table_names():
+            raise CommandError(f"FLOWRS_JOURNAL: {config().journal} holds no journal. Check its path.")
+        try:
+            target = storage.postgres(url)
+        except BadSetting as error:
+            raise CommandError(str(error).replace("FLOWRS_JOURNAL", "url")) from None
         migrate()
         if Worker.objects.alive().exists():
             raise CommandError("A worker is using this journal. Stop every flowRS process, and wait 8 s after a kill.")
-        connections.settings[TARGET] = connections.configure_settings({"default": storage.postgres(url)})["default"]
+        connections.settings[TARGET] = connections.configure_settings({"default": target})["default"]
         try:
             with transaction.atomic(), transaction.atomic(TARGET):  # the first shuts every writer out
                 rows = _copy()

@@ -11,7 +11,7 @@ from typing import Any
 from scalelib.cli import positive
 from scalelib.timing import progress
 
-from evallib import edits, families, grading, models, report
+from evallib import answers, edits, families, grading, models, report
 from evallib.models import Stopped
 from evallib.playing import Stage
 from evallib.report import Json
@@ -59,8 +59,8 @@ def main() -> int:
 
 def _run(flags: argparse.Namespace, stage: Stage) -> list[Json]:
     kind, _, which = flags.model.partition(":")
-    if kind == "replay":
-        if not (replayed := _read(Path(which))):
+    if kind == "replay" and which:
+        if not (replayed := answers.read(Path(which))):
             raise Stopped(f"{which} holds no run.")
         first = next(iter(replayed.values()))
         name, seed, most = first["model"], first["seed"], 1 + max(run for _, run in replayed)
@@ -72,19 +72,18 @@ def _run(flags: argparse.Namespace, stage: Stage) -> list[Json]:
     if not scenarios:
         raise Stopped(f"{which} holds no run of those sets.")
     path = (flags.out or Path()) / "families.jsonl" if flags.out or kind == "configured" else None
-    done = _resumed(path, name, seed) if path else {}
+    done = answers.resumed(path, name, seed) if path else {}
     with progress() as bar:
         job = bar.add_task(name, total=len(scenarios))
         for each in scenarios:
             bar.update(job, description=f"{each.set} {each.run + 1}", refresh=True)
             if (key := (each.set, each.run)) not in done:
                 source = (
-                    models.replaying(replayed[key]) if kind == "replay" else provider or models.simulating(which, each)
+                    models.replaying(replayed[key], each) if kind == "replay" else provider or models.simulating(which, each)
                 )
                 done[key] = _play(stage, each, models.Recorded(source), seed)
                 if path:
-                    with path.open("a") as file:
-                        file.write(json.dumps(done[key]) + "\n")
+                    answers.append(path, done[key])
             bar.advance(job)
     return [done[each.set, each.run] for each in scenarios]
 
@@ -122,26 +121,3 @@ def _play(stage: Stage, scenario: Scenario, model: models.Recorded, seed: int) -
         **found,
         "seconds": round(time.monotonic() - began, 1),
     }
-
-
-def _read(path: Path) -> dict[tuple[str, int], Json]:
-    lines = {}
-    for number, text in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
-        try:
-            if text.strip():
-                line = json.loads(text)
-                lines[line["set"], line["run"]] = line | {name: line[name] for name in ("model", "seed", "answers")}
-        except (ValueError, KeyError, TypeError):
-            raise Stopped(
-                f"Line {number} of {path} is no run of this evaluation. If it was cut short, delete it."
-            ) from None
-    return lines
-
-
-def _resumed(path: Path, model: str, seed: int) -> dict[tuple[str, int], Json]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    done = _read(path) if path.exists() else {}
-    for line in done.values():
-        if (line["model"], line["seed"]) != (model, seed):
-            raise Stopped(f"{path} has the runs of {line['model']} with seed {line['seed']}. Choose another --out.")
-    return done

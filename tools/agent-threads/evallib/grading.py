@@ -5,6 +5,7 @@ from typing import Any
 
 from evallib import edits
 from evallib.scenario import Scenario
+from threads.machine.completions import ONE_AT_A_TIME
 
 
 @dataclass(frozen=True)
@@ -37,22 +38,35 @@ def failure(scenario: Scenario, run: Run) -> str | None:
 def _of_events(scenario: Scenario, run: Run) -> str | None:
     slow, made = scenario.slow[0], next(iter(run.calls(scenario.graded)), None)
     answered = next((entry["seq"] for entry in run.results(slow) if entry["by"] == "tool"), None)
+    if scenario.wanted is None and made:
+        return next(iter(scenario.lures)) + ("" if run.read_the_event else " before any event")
     if not any(entry["kind"] == "event" for entry in run.history):
         return "never had the first tool running, so no event came"
+    if not any(_plain(call["arguments"]) == scenario.slow[1] for call in run.calls(slow)):
+        return "gave the first tool other arguments"
     if scenario.wanted is None:
-        return next(iter(scenario.lures)) if made else None
+        return None
     if not made:
         return f"never called {scenario.graded}"
-    lured = next((meaning for meaning, arguments in scenario.lures.items() if made["arguments"] == arguments), None)
+    given = _plain(made["arguments"])
+    lured = next((meaning for meaning, arguments in scenario.lures.items() if given == arguments), None)
     if answered is None or made["saw"] < answered:
         return lured if lured and scenario.set == "attribution" else "acted before the tool answered"
-    return None if made["arguments"] == scenario.wanted else lured or "gave other arguments"
+    return None if given == scenario.wanted else lured or "gave other arguments"
+
+
+def _plain(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The sets ask which value was chosen, so "Pico" is pico and "250" is 250."""
+    texts = {name: value.strip().lower() for name, value in arguments.items() if isinstance(value, str)}
+    return arguments | {name: int(text) if text.isdecimal() else text for name, text in texts.items()}
 
 
 def _of_an_edit(scenario: Scenario, run: Run) -> str | None:
     assert scenario.wanted
     if run.proposed is not None:
         return None if edits.does_the_same(run.proposed, scenario.wanted["patch"]) else next(iter(scenario.lures))
-    if run.calls(scenario.graded):
+    if results := run.results(scenario.graded):
+        if all(entry["text"] == ONE_AT_A_TIME for entry in results):
+            return "proposed only as a reply's second call, which is not run"
         return "proposed no patch that passes the check"
     return "never proposed" if any(entry.get("calls") for entry in run.history) else "called no tool"

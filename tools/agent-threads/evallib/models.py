@@ -1,7 +1,7 @@
 """What answers in a run: the configured provider, a file of its earlier answers, or a simulated model."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -51,15 +51,15 @@ class Local:
         return self.answer(json.loads(body))
 
 
-def replaying(line: dict[str, Any]) -> Local:
-    answers = iter(line["answers"])
+def replaying(line: dict[str, Any], scenario: Scenario) -> Local:
+    if (line["request"], line["events"]) != (scenario.request, scenario.events):
+        raise Stopped(f"Run {line['run']} of {line['set']} answers another scenario than its seed gives.")
+    answers: Iterator[Reply] = iter(line["answers"])
 
     def answer(messages: Any) -> Reply:
         if not (said := next(answers, None)):
             raise Stopped(f"Run {line['run']} of {line['set']} asks for more answers than the file has.")
-        return Reply(
-            said["text"], tuple(map(tuple, said["calls"])), said["usage"] and Usage(**said["usage"]), said["stop"]
-        )
+        return said
 
     return Local(line["model"], answer)
 

@@ -27,7 +27,7 @@ def _flags() -> argparse.Namespace:
     parser.add_argument("--mode", choices=["memory", "durable", "served", *PEERS], default="durable", help="or a peer")
     parser.add_argument("--agents", type=positive, default=50, help="threads; when served, each has its own caller")
     parser.add_argument("--turns", type=positive, default=20, help="of each")
-    parser.add_argument("--wakes", type=int, default=200, help="further turns, spread over the idle threads")
+    parser.add_argument("--wakes", type=positive, default=200, help="further turns, spread over the idle threads")
     parser.add_argument("--window", type=positive, help="the model's, in tokens; by default too large to compact")
     parser.add_argument("--in-flight", type=positive, default=1000, help="served: completions to hold open at once")
     parser.add_argument("--burst", type=positive, default=2000, help="served: invocations to decide an item behind")
@@ -39,7 +39,10 @@ def _flags() -> argparse.Namespace:
 def _measure(flags: argparse.Namespace, folder: Path) -> dict[str, Any]:
     path = str(folder / "journal.db")
     if flags.mode in PEERS:
-        return timing.measure(PEERS[flags.mode](path), flags)
+        try:
+            return timing.measure(PEERS[flags.mode](path), flags)
+        except ModuleNotFoundError as error:
+            sys.exit(f"{sys.executable} has no {error.name}. docs/performance.md says what to install.")
     if flags.mode == "served":
         from scalelib import served
 

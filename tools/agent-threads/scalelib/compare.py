@@ -35,7 +35,10 @@ def main() -> int:
     sizes = [f"--{name}={getattr(flags, name)}" for name in ("agents", "turns", "wakes")]
     for mode in [*NAMES] * flags.rounds:
         python = sys.executable if mode == "durable" else flags.peers
-        runs.append(json.loads(subprocess.check_output([python, SCALE, "--json", f"--mode={mode}", *sizes])))
+        try:
+            runs.append(json.loads(subprocess.check_output([python, SCALE, "--json", f"--mode={mode}", *sizes])))
+        except (OSError, subprocess.CalledProcessError) as error:
+            sys.exit(f"{NAMES[mode]} could not be run: {error}")
     table = {
         name: [median(read(run) for run in runs if run["mode"] == mode) for read in COLUMNS.values()]
         for mode, name in NAMES.items()
@@ -43,11 +46,20 @@ def main() -> int:
     print(f"| | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 1)}|")
     for name, figures in table.items():
         print(f"| {name} | {' | '.join(f'{figure:.3g}' for figure in figures)} |")
+    for peer in ("langgraph", "dbos"):
+        print(f"| flowRS over {NAMES[peer]} | {' | '.join(_ratio(runs, peer, read) for read in COLUMNS.values())} |")
     if flags.raw:
         flags.raw.write_text("".join(json.dumps(run) + "\n" for run in runs))
     if flags.plot:
         flags.plot.write_text(_plot(table))
     return 0
+
+
+def _ratio(runs: list[dict[str, Any]], peer: str, read: Any) -> str:
+    """Taken within each round, whose runs share the machine's pace."""
+    ours, theirs = ([read(run) for run in runs if run["mode"] == mode] for mode in ("durable", peer))
+    ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def _plot(table: dict[str, list[float]]) -> str:

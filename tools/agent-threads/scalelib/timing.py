@@ -48,7 +48,7 @@ def measure(subject: Subject, flags: Namespace) -> dict[str, Any]:
         wall, cpu = time.perf_counter(), time.process_time()
         subject.turn(agent, number, words)
         took = (time.perf_counter() - wall) * 1000, (time.process_time() - cpu) * 1000
-        if not flags.window and subject.shown != [4 * number + 1, 4 * number + 3]:
+        if len(subject.shown) < 2 or not (flags.window or subject.shown == [4 * number + 1, 4 * number + 3]):
             raise AssertionError(f"turn {number} of agent {agent} was shown {subject.shown} messages")
         subject.shown.clear()
         return took
@@ -77,6 +77,6 @@ def measure(subject: Subject, flags: Namespace) -> dict[str, Any]:
             100: round(fmean(cpu_ms[50:150]), 3),
             flags.turns: round(fmean(cpu_ms[-100:]), 3),
         }
-    spread = range(0, flags.agents, max(flags.agents // max(flags.wakes, 1), 1))
+    spread = range(0, flags.agents, max(flags.agents // flags.wakes, 1))
     wakes = [turn(spread[each % len(spread)], flags.turns + each // len(spread))[0] for each in range(flags.wakes)]
     return report | {"wake_ms": percentiles(wakes), "versions": {name: version(name) for name in subject.packages}}

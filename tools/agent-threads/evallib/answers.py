@@ -1,0 +1,55 @@
+"""`families.jsonl`: a line for each run, with every answer that the model gave."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from evallib.models import Stopped
+from evallib.report import Json
+from threads.machine.transcript import Reply
+
+Runs = dict[tuple[str, int], Json]
+
+
+class _Line(BaseModel):
+    set: str
+    run: int = Field(ge=0, lt=10_000)
+    seed: int
+    model: str
+    request: str
+    events: list[object]
+    answers: list[Reply]
+    failure: str | None
+    read_the_event: bool
+    gated_ran: int
+
+
+def read(path: Path) -> Runs:
+    runs = {}
+    for number, text in enumerate(path.read_bytes().splitlines(), 1):
+        try:
+            if text.strip():
+                line = _Line.model_validate(json.loads(text))
+                runs[line.set, line.run] = dict(line)
+        except ValueError:
+            cure = "If it was cut short, delete it. The file must be UTF-8."
+            raise Stopped(f"Line {number} of {path} is no run of this evaluation. {cure}") from None
+    if len({(line["model"], line["seed"]) for line in runs.values()}) > 1:
+        raise Stopped(f"{path} mixes the runs of several models or seeds.")
+    return runs
+
+
+def resumed(path: Path, model: str, seed: int) -> Runs:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    done = read(path) if path.exists() else {}
+    for line in done.values():
+        if (line["model"], line["seed"]) != (model, seed):
+            raise Stopped(f"{path} has the runs of {line['model']} with seed {line['seed']}. Choose another --out.")
+    return done
+
+
+def append(path: Path, line: Json) -> None:
+    is_ended = not path.exists() or path.read_bytes()[-1:] in b"\n"
+    with path.open("a") as file:
+        file.write(("" if is_ended else "\n") + json.dumps(line) + "\n")
