@@ -3,10 +3,14 @@ TESTS ?= -m "not (slow or browser)"
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE # the tests start many processes
 
-.PHONY: run test lint
+.PHONY: run local test lint
 
 run: .venv/installed
 	$(BIN)/flowrs demo $(if $(PORT),--port $(PORT))
+
+local: .venv/installed
+	$(BIN)/flowrs export-local dist/local
+	$(BIN)/python -m http.server --bind 127.0.0.1 --directory dist/local $(or $(PORT),8001)
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 4 --dist worksteal $(TESTS)

@@ -25,6 +25,7 @@ INSTALLED_APPS = [
     "threads",
     "rap",
     "toolbox",
+    "local",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",

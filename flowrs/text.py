@@ -66,3 +66,15 @@ def _checked(value: Any, depth: int, mend: bool) -> Any:
             return [_checked(item, depth - 1, mend) for item in value]
         return {_checked(key, 0, mend): _checked(item, depth - 1, mend) for key, item in value.items()}
     return value
+
+
+def title_for(words: str) -> str:
+    line = " ".join(words[:400].split())
+    return line if len(line) <= 100 else line[:99] + "…"
+
+
+def pretty(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    in_a_line = json.dumps(value, ensure_ascii=False)
+    return in_a_line if len(in_a_line) <= 80 else json.dumps(value, indent=2, ensure_ascii=False)

@@ -15,7 +15,7 @@ register_converter(Id, "id")
 urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/schema", SchemaView.as_view()),
-    *(path("", include(f"{app}.urls")) for app in ("journal", "review", "lab", "threads", "rap")),
+    *(path("", include(f"{app}.urls")) for app in ("journal", "review", "lab", "threads", "rap", "local")),
 ]
 
 handler400 = "flowrs.web.views.bad_request"

@@ -11,9 +11,8 @@ from flowrs.actors import NAMED_AGENT, Actor
 from flowrs.refusals import Refusal, not_found, require_person
 from flowrs.text import digest
 from lab import recordings
-from lab.graph import neural
+from lab.graph import answers, neural
 from lab.graph.check import problems
-from lab.graph.summary import for_model
 from lab.jobs.withholding import stand_in
 from lab.models import Graph, Version
 from review import agents
@@ -30,7 +29,7 @@ def get(id: str, viewer: str, *, locked: bool = False) -> Graph:
 
 
 def as_a_model_reads(graph: Graph) -> dict[str, Any]:
-    return {"id": graph.id, "version": graph.version, "document": for_model(as_an_agent_reads(graph))}
+    return answers.read(graph.id, graph.version, as_an_agent_reads(graph))
 
 
 def as_an_agent_reads(graph: Graph) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from flowrs.text import digest
 from lab import recordings
-from lab.graph import neural
+from lab.graph import answers, neural
 from lab.graph.check import problems
 from lab.graph.patch import merge
 from lab.models import Graph
@@ -31,9 +31,7 @@ class Patched:
 
     @property
     def samples(self) -> int:
-        """How many it stores."""
-        series = (node.get("values", ()) for node in self.document["nodes"].values())
-        return sum(map(len, (*series, *self.recordings.values())))
+        return neural.stored_samples(self.document, self.recordings.values())
 
     @property
     def marks(self) -> dict[str, Any]:
@@ -63,4 +61,4 @@ def runnable(call: Call, patch: Patch | None) -> Patched:
 
 def refuse(found: list[str]) -> None:
     if found:
-        raise ToolError("the check failed.\n" + "\n".join(found))
+        raise ToolError(answers.unsound(found))

@@ -7,8 +7,8 @@ from typing import Any
 from flowrs.actors import Actor
 from flowrs.text import digest
 from lab import graphs, patching, pictures, recordings
-from lab.graph import neural, proposal
-from lab.graph.patch import changes, merge
+from lab.graph import answers, neural, proposal
+from lab.graph.patch import merge
 from lab.graph.summary import for_model
 from lab.jobs import evidence
 from lab.models import Graph, Version
@@ -22,13 +22,12 @@ class PatchProposal(Proposal):
         patched = merge(graph.document, arguments["patch"])
         known = recordings.known(patched, call.owner, graph)
         patching.refuse(proposal.faults(graph.document, arguments["patch"], known, graph.neural))
-        differences = changes(graph.document, patched)
         return {
             "graph": graph.id,
             "name": str(graph),
             "version": graph.version,
             "neural": sorted({*graph.neural, *neural.marked(patched)}),
-            "changes": [{"path": list(each.path), "before": each.before, "after": each.after} for each in differences],
+            "changes": answers.differences(graph.document, patched),
             "jobs": evidence.about(graph.id, digest(patched)),
         }
 
@@ -70,12 +69,9 @@ class PatchProposal(Proposal):
     def apply(self, shown: dict[str, Any], arguments: dict[str, Any], item: str, actor: Actor) -> str:
         graph = graphs.get(shown["graph"], actor.name, locked=True)
         if proposal.is_stale(shown["version"], graph.version):
-            raise ToolError(
-                f"The graph went from version {shown['version']} to {graph.version} while the proposal waited. "
-                "Read it again, and propose anew if the change is still wanted."
-            )
+            raise ToolError(answers.stale(shown["version"], graph.version))
         graphs.add_version(graph, merge(graph.document, arguments["patch"]), actor=actor, item=item)
-        return f"Approved and applied. The graph is now at version {graph.version}."
+        return answers.applied(graph.version)
 
 
 def _base(shown: dict[str, Any]) -> Version | None:

@@ -10,7 +10,7 @@ from flowrs import clock, ids, rows, sql
 from flowrs.actors import Actor, sees
 from flowrs.config import config
 from flowrs.refusals import Refusal, not_found, require_person
-from flowrs.text import digest
+from flowrs.text import digest, title_for
 from journal import actions as tasks
 from journal import queue
 from journal import store as journal
@@ -21,7 +21,7 @@ from review.deciding import decide as decide_item
 from review.kinds import Decision
 from review.models import Item
 from threads import store
-from threads.host import KIND, title_for
+from threads.host import KIND
 from threads.machine import codec, limits, own_tools, reading, waits
 from threads.machine import start as begin
 from threads.machine.inputs import Event, Words
@@ -127,10 +127,7 @@ def _setup(names: list[str] | None, with_graph: bool, actor: Actor) -> Setup:
         if tool.for_threads and (actor.is_person or profiles.offers_an_agents_thread(tool.profile))
     }
     specs = [tool.spec() for tool in allowed.values() if with_graph or not (tool.needs_graph or tool.beside_graph)]
-    specs += [
-        {"name": name, "description": tool.description, "parameters": tool.parameters()}
-        for name, tool in own_tools.TOOLS.items()
-    ]
+    specs += [tool.spec(name) for name, tool in own_tools.TOOLS.items()]
     if names is not None:
         available = [spec["name"] for spec in specs]
         for name in names:

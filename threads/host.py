@@ -9,7 +9,7 @@ from typing import Any, assert_never
 
 from flowrs.actors import SYSTEM, Actor
 from flowrs.config import config
-from flowrs.text import excerpt
+from flowrs.text import excerpt, title_for
 from journal import actions, errands, queue
 from journal.erasure import ROWS_AT_ONCE
 from journal.models import Task
@@ -51,11 +51,6 @@ class ThreadKind:
 
 def _queue(slice: Slice) -> tuple[Queued, ...]:
     return tuple(codec.load_input(input.kind, input.body) for input in slice.inputs)
-
-
-def title_for(words: str) -> str:
-    line = " ".join(words[:400].split())
-    return line if len(line) <= 100 else line[:99] + "…"
 
 
 def has_room(task: Row) -> bool:

@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
-from threads.models import Entry
+
+class Entry(Protocol):
+    seq: Any
+    at: Any
+    kind: Any
+    by: Any
+    body: Any
 
 
 @dataclass

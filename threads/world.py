@@ -11,7 +11,7 @@ from lab import graphs
 from lab.models import Graph
 from threads import flights, store, turns
 from threads.machine import compaction, own_tools
-from threads.machine.budget import Cost, Purse
+from threads.machine.budget import Cost, Purse, most_input
 from threads.machine.inputs import Trouble, Verdict
 from threads.machine.reading import Reader
 from threads.machine.state import Block, Entry, Offer, OpenCall, State
@@ -20,7 +20,6 @@ from toolbox import calls, registry
 from toolbox.call import Call
 from toolbox.definition import Tool
 
-TEMPLATE_TOKENS = 1024  # what a provider may wrap around the request's own bytes
 NO_PRICE = "This tree has a budget in dollars, and the model's price is unknown. Set FLOWRS_THREADS_PRICE."
 
 
@@ -41,11 +40,8 @@ class ServerWorld:
         return store.frozen(self.task.id)
 
     def vet(self, call: OpenCall) -> Verdict:
-        offered = [tool["name"] for tool in self.frozen.tools]
-        if call.tool not in offered:
-            return Verdict(f"no tool is named {call.tool}. Yours are: {', '.join(offered) or 'none'}.")
-        if call.fault or call.tool in own_tools.TOOLS:
-            return Verdict()
+        if verdict := own_tools.verdict(call, self.frozen.tools):
+            return verdict
         if not (tool := registry.find(call.tool)):
             return Verdict(f"this server no longer has the tool {call.tool}.")
         self._vetted[call.tool] = tool
@@ -74,8 +70,7 @@ class ServerWorld:
         seen = Graph.objects.seen_by(self.task.owner).filter(id=summarising).first() if summarising else None
         graph = seen and graphs.as_a_model_reads(seen)
         self._request = partial(flights.complete, model, body=body, graph=graph)
-        # A token is at least a byte, so this is a true upper bound.
-        most_in, most_out = len(body) + TEMPLATE_TOKENS, draft.prompt.max_output
+        most_in, most_out = most_input(body), draft.prompt.max_output
         most = Cost(most_in + most_out, price.most(most_in, most_out) if price else None)
         return Offer(draft.purpose, most, draft.size, draft.through)
 

@@ -8,6 +8,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from flowrs import clock
+from flowrs.text import pretty
 from flowrs.web import markup
 
 FOLD_LINES, FOLD_CHARACTERS = 12, 1200
@@ -20,7 +21,7 @@ register.filter("markdown", markup.markdown)
 @register.filter
 def verbatim(value: Any) -> SafeString:
     """All of a text or JSON value."""
-    return format_html('<span class="verbatim" dir="auto">{}</span>', markup.revealed(markup.pretty(value)))
+    return format_html('<span class="verbatim" dir="auto">{}</span>', markup.revealed(pretty(value)))
 
 
 @register.filter
@@ -32,7 +33,7 @@ def line(value: Any) -> SafeString:
 @register.filter
 def folded(value: Any) -> SafeString:
     """The start, and the rest behind a fold that says how much it hides."""
-    text = markup.pretty(value)
+    text = pretty(value)
     head = "".join(text[:FOLD_CHARACTERS].splitlines(keepends=True)[:FOLD_LINES])
     if len(rest := text[len(head) :]) < 200 and rest.count("\n") < 4:
         return verbatim(text)

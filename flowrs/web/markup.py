@@ -1,6 +1,5 @@
 """Text from users, models and tools as HTML that stays text."""
 
-import json
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,13 +16,6 @@ def revealed(text: str) -> SafeString:
         for kind, part in hidden.pieces(text)
     )
     return mark_safe("".join(marked))
-
-
-def pretty(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    in_a_line = json.dumps(value, ensure_ascii=False)
-    return in_a_line if len(in_a_line) <= 80 else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def host_of(url: str) -> str | None:

@@ -44,7 +44,7 @@ def _refusal(request: HttpRequest) -> Refusal | None:
     if is_for_programs(request):
         if not config().agent_token and not request.path.startswith(("/healthz", "/callback/")):
             return Refusal(401, "FLOWRS_AGENT_TOKEN is not set on this server, so it accepts no token.")
-    elif not config().journal and not request.path.startswith("/static/"):
+    elif not config().journal and not request.path.startswith(("/static/", "/local")):
         return Refusal(503, NO_JOURNAL)
     return None
 

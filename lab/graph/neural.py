@@ -1,11 +1,13 @@
 """What an agent reads in place of neural data. Every answer here is the same whatever the values are."""
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from flowrs.text import to_json
+from lab.graph.run import steps_a_sample
 
+STEP_S = 5e-6  # more than a node-step takes
 ADVICE = "This depends on neural data. For a day, neural_release with this task can ask a person to release it."
 
 
@@ -53,3 +55,17 @@ def hidden(document: Any, ever_marked: Collection[str], replace: Callable[[Any, 
 
 def counted(value: Any, count: int) -> str:
     return f"({count} neural values, withheld)"
+
+
+def stored_samples(document: Any, recordings: Iterable[list[float]] = ()) -> int:
+    series = (node.get("values", ()) for node in document["nodes"].values())
+    return sum(map(len, (*series, *recordings)))
+
+
+def beat_of_a_run(document: Any, samples: int) -> float:
+    return 0.1 + samples * steps_a_sample(document) * STEP_S
+
+
+def on_the_beat(took_s: float, beat_s: float) -> float:
+    """How long work takes can depend on the values, so it ends only at a multiple of a time that does not."""
+    return beat_s * (took_s // beat_s + 1)

@@ -24,8 +24,7 @@ def stand_in(content: Any, samples: int) -> dict[str, Any]:
 
 
 def wait_for_the_beat(began: float, beat_s: float, is_wanted: Callable[[], bool] = lambda: True) -> None:
-    """How long work takes can depend on the values, so it ends only at a multiple of a time that does not."""
-    end = began + beat_s * ((time.monotonic() - began) // beat_s + 1)
+    end = began + neural.on_the_beat(time.monotonic() - began, beat_s)
     while (left := end - time.monotonic()) > 0 and is_wanted():
         time.sleep(min(left, 0.25))
 

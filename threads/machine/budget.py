@@ -5,6 +5,8 @@ from typing import Literal
 
 Room = Literal["open", "reserved", "spent"]
 
+TEMPLATE_TOKENS = 1024  # what a provider may wrap around the request's own bytes
+
 
 @dataclass(frozen=True, slots=True)
 class Cost:
@@ -45,3 +47,12 @@ class Purse:
 
     def settle(self, cost: Cost, most: Cost) -> "Purse":
         return Purse(self.budget, self.spent + cost, self.reserved + -most.priced())
+
+
+def output_cap(wanted: int, window: int, models_own: int | None) -> int:
+    return min(wanted, window // 4, models_own or window)
+
+
+def most_input(body: bytes) -> int:
+    """A token is at least a byte, so this is a true upper bound."""
+    return len(body) + TEMPLATE_TOKENS

@@ -10,7 +10,7 @@ from flowrs.text import excerpt, to_json
 from threads.machine import closing, limits, start
 from threads.machine.change import Change
 from threads.machine.effects import FileItem, SetTimer, Spawn, Tell, Unsubscribe
-from threads.machine.inputs import Report, Words
+from threads.machine.inputs import Report, Verdict, Words
 from threads.machine.state import OpenCall, Source
 
 INJECTED = "receive_event__injected"
@@ -54,9 +54,10 @@ class OwnTool:
     required: dict[str, Type] = field(default_factory=dict)
     optional: dict[str, Type] = field(default_factory=dict)
 
-    def parameters(self) -> dict[str, Any]:
-        properties = {name: kind.schema for name, kind in (self.required | self.optional).items()}
-        return {"type": "object", "properties": properties, "required": list(self.required)}
+    def spec(self, name: str) -> dict[str, Any]:
+        properties = {key: kind.schema for key, kind in (self.required | self.optional).items()}
+        parameters = {"type": "object", "properties": properties, "required": list(self.required)}
+        return {"name": name, "description": self.description, "parameters": parameters}
 
     def checked(self, given: dict[str, Any]) -> dict[str, Any]:
         types = self.required | self.optional
@@ -66,6 +67,13 @@ class OwnTool:
             if (name in self.required or given.get(name) is not None) and not kind.fits(given.get(name)):
                 raise Fault(f"{name} must be {kind.wanted}.")
         return given
+
+
+def verdict(call: OpenCall, offered: list[dict[str, Any]]) -> Verdict | None:
+    """None for a call that is the host's to vet."""
+    if call.tool not in (names := [tool["name"] for tool in offered]):
+        return Verdict(f"no tool is named {call.tool}. Yours are: {', '.join(names) or 'none'}.")
+    return Verdict() if call.fault or call.tool in TOOLS else None
 
 
 def run(change: Change, call: OpenCall) -> None:

@@ -3,6 +3,7 @@
 from functools import cache
 
 from flowrs.config import config
+from threads.machine import budget
 from threads.providers.base import Provider
 
 
@@ -26,4 +27,4 @@ def has_a_price() -> bool:
 
 def output_cap(model: Provider) -> int:
     assert model.window
-    return min(config().threads_max_output, model.window // 4, model.output_limit or model.window)
+    return budget.output_cap(config().threads_max_output, model.window, model.output_limit)

@@ -1,8 +1,6 @@
 """One HTTP request to a provider, on a connection of its own and under one deadline."""
 
 import base64
-import json
-import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from urllib.parse import unquote, urlsplit
@@ -17,7 +15,7 @@ MAX_ANSWER_BYTES = 64 * 2**20  # a stream spends some 300 bytes on each token
 
 
 class Broken(Exception):
-    """The exchange ended early. The message is for a person, once `Server.redact` has been over it."""
+    """The exchange ended early. The message is for a person, once `failures.shown` has been over it."""
 
     def __init__(self, cause: str, *, sent: bool) -> None:
         super().__init__(cause)
@@ -40,15 +38,7 @@ class Server:
             token = base64.b64encode(unquote(":".join(login)).encode()).decode()
             self._headers["Authorization"] = f"Basic {token}"
             secrets.add(token)
-        secrets |= {json.dumps(secret)[1:-1] for secret in secrets}
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
-
-    def redact(self, text: str) -> str:
-        """Providers quote a bad key back. A placeholder key, such as `x`, is hidden only as a whole word."""
-        for secret in self._secrets:
-            pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
-            text = re.sub(pattern, "[secret]", text)
-        return text
+        self.secrets = secrets
 
     @contextmanager
     def exchange(

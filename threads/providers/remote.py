@@ -14,17 +14,15 @@ from urllib.parse import quote
 import httpx
 
 from flowrs.config import Config
-from flowrs.text import from_json, storable, to_json
+from flowrs.text import from_json, to_json
 from threads.machine.transcript import Failure, Prompt, Reply
 from threads.providers import prices
 from threads.providers.base import Price
 from threads.providers.connection import Broken, Server
-from threads.providers.wire import anthropic, listings, openai, responses
+from threads.providers.wire import anthropic, failures, listings, openai, responses
 from threads.providers.wire.listings import Limits
 
-DEFAULT_ANTHROPIC_MODEL = "claude-sonnet-5-5"
 LOOKUP_TIMEOUT_S = 20.0
-MAX_DETAIL = 700
 MAX_ERROR_BYTES = 2**16
 
 
@@ -149,9 +147,7 @@ class _Remote(ABC):
         return Failure("busy", f"The provider cannot be reached: {broken}. {cure}")
 
     def _shown(self, failure: Failure) -> Failure:
-        # Cutting first could leave half of a secret, which would no longer match.
-        detail = storable(self._server.redact(failure.detail))
-        return replace(failure, detail=detail if len(detail) <= MAX_DETAIL else detail[: MAX_DETAIL - 1] + "…")
+        return failures.shown(failure, self._server.secrets)
 
 
 class OpenAICompatible(_Remote):
@@ -201,7 +197,7 @@ class Anthropic(_Remote):
         if not (key := config.anthropic_api_key):
             raise ValueError("ANTHROPIC_API_KEY must be set")
         server = Server(config.anthropic_base_url, key, {"x-api-key": key, "anthropic-version": anthropic.VERSION})
-        super().__init__(config, "anthropic", config.threads_model or DEFAULT_ANTHROPIC_MODEL, server, None)
+        super().__init__(config, "anthropic", config.threads_model or anthropic.DEFAULT_MODEL, server, None)
 
     def encode(self, prompt: Prompt) -> bytes:
         return to_json(anthropic.request(prompt, model=self._model, extra=self._config.threads_extra)).encode()

@@ -150,6 +150,12 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # tests kill clients mid-request
             super().handle()
 
+    def do_OPTIONS(self):
+        """As at Anthropic, a page gets in only by saying that it means to."""
+        asked = self.headers["Access-Control-Request-Headers"]
+        is_refused = "x-api-key" in asked and "anthropic-dangerous-direct-browser-access" not in asked
+        self._send(400 if is_refused else 200, b"", {"Access-Control-Allow-Headers": asked})
+
     def do_GET(self):
         self._send(*self.server.fake._listing(self.path), {})
 
@@ -166,6 +172,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(body, bytes):
             body = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
+        self.send_header("Access-Control-Allow-Origin", "*")
         for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()

@@ -7,6 +7,7 @@ from flowrs.actors import PERSON, SYSTEM
 from flowrs.config import config
 from flowrs.management.commands import serve
 from journal.models import Task
+from lab.graph.example import GRAPH
 from review import accounts
 from review.models import Item
 from threads import actions
@@ -16,17 +17,6 @@ REQUEST = (
     "The output of this graph is too noisy. Run it, find a change that smooths it and keeps the 5 Hz wave, "
     "prove that the output stays in range, build it, try the firmware on a twin, and propose that change."
 )
-GRAPH = {
-    "name": "noisy sensor",
-    "rate_hz": 1000,
-    "nodes": {
-        "wave": {"kind": "sine", "hz": 5, "amplitude": 1},
-        "hiss": {"kind": "noise", "amplitude": 0.6, "seed": 7},
-        "sensor": {"kind": "add", "in": ["wave", "hiss"]},
-        "smooth": {"kind": "lowpass", "in": "sensor", "cutoff_hz": 200},
-        "out": {"kind": "scope", "in": "smooth"},
-    },
-}
 
 
 class Command(serve.Command):

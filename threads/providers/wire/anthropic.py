@@ -16,6 +16,7 @@ from threads.providers.wire.shapes import dig, is_count, mended, part, patched
 
 URL_SETTING = "ANTHROPIC_BASE_URL"
 VERSION = "2023-06-01"
+DEFAULT_MODEL = "claude-sonnet-5-5"
 
 _THINKING = ("thinking", "redacted_thinking")
 _COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")

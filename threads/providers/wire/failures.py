@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -11,6 +12,7 @@ from threads.machine.transcript import Failure
 from threads.providers.wire.shapes import dig
 
 MAX_RETRY_AFTER_S = 86_400.0
+MAX_DETAIL = 700
 
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size_error|prompt is too long|maximum (context|prompt) length"
@@ -62,6 +64,17 @@ def from_error(error: Any) -> Failure:
     if _OVERFLOW.search(json.dumps(error)):
         return Failure("overflow", f"The prompt does not fit. Check FLOWRS_THREADS_WINDOW. {said}")
     return Failure("cut_off", f"The provider reported an error inside its answer. {said}")
+
+
+def shown(failure: Failure, secrets: set[str]) -> Failure:
+    """Providers quote a bad key back. A placeholder key, such as `x`, is hidden only as a whole word."""
+    detail, spellings = failure.detail, secrets | {json.dumps(secret)[1:-1] for secret in secrets}
+    for secret in sorted(filter(None, spellings), key=len, reverse=True):
+        detail = re.sub(
+            re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)", "[secret]", detail
+        )
+    detail = storable(detail)  # cutting first could leave half of a secret, which would no longer match
+    return replace(failure, detail=detail if len(detail) <= MAX_DETAIL else detail[: MAX_DETAIL - 1] + "…")
 
 
 def _words(body: Any) -> str:

@@ -79,7 +79,9 @@ def _run(flags: argparse.Namespace, stage: Stage) -> list[Json]:
             bar.update(job, description=f"{each.set} {each.run + 1}", refresh=True)
             if (key := (each.set, each.run)) not in done:
                 source = (
-                    models.replaying(replayed[key], each) if kind == "replay" else provider or models.simulating(which, each)
+                    models.replaying(replayed[key], each)
+                    if kind == "replay"
+                    else provider or models.simulating(which, each)
                 )
                 done[key] = _play(stage, each, models.Recorded(source), seed)
                 if path:

@@ -1,0 +1,61 @@
+"""What the graph tools say to a model, on a server and in a tab alike."""
+
+from dataclasses import asdict
+from typing import Any
+
+from flowrs.text import to_json
+from lab.graph.kinds import reference
+from lab.graph.kinds.definition import NO_RECORDINGS, Recordings
+from lab.graph.patch import changes
+from lab.graph.run import RunRefused, run
+from lab.graph.summary import for_model, summarize
+
+DESCRIPTIONS = {
+    "graph_read": "Read the graph as it is now.",
+    "graph_check": "Check the graph, or what a patch would make of it. Changes nothing. A patch is a JSON Merge Patch, "
+    f'such as {{"nodes":{{"smooth":{{"cutoff_hz":10}},"old":null}}}}. Each node has a kind:\n{reference()}',
+    "graph_run": "Run the graph, with a patch if given, and get a summary of each sink. Changes nothing.",
+    "graph_propose": "Propose a patch to a person, and wait for their decision. Nothing else changes the graph.",
+}
+
+Signals = dict[str, list[float]]
+
+
+def read(id: str, version: int, document: Any) -> dict[str, Any]:
+    return {"id": id, "version": version, "document": for_model(document)}
+
+
+def unsound(problems: list[str]) -> str:
+    return "the check failed.\n" + "\n".join(problems)
+
+
+def sound(version: int, document: Any) -> str:
+    return to_json({"ok": True, "version": version, "nodes": len(document["nodes"])})
+
+
+def signals_of(document: Any, seconds: float, recordings: Recordings = NO_RECORDINGS) -> Signals:
+    if not (signals := run(document, seconds, recordings)):
+        raise RunRefused("the graph has no sink, so a run shows nothing. Add a scope in the patch.")
+    return signals
+
+
+def ran(version: int, seconds: float, document: Any, signals: Signals) -> tuple[str, dict[str, Any]]:
+    """The result, and as much of it as may be told when the graph is neural."""
+    asked = {"version": version, "seconds": seconds}
+    sinks = {name: summarize(samples, document["rate_hz"]) for name, samples in signals.items()}
+    return to_json(asked | {"sinks": sinks}), asked | {"samples": len(next(iter(signals.values())))}
+
+
+def differences(before: Any, after: Any) -> list[dict[str, Any]]:
+    return [asdict(each) | {"path": list(each.path)} for each in changes(before, after)]
+
+
+def applied(version: int) -> str:
+    return f"Approved and applied. The graph is now at version {version}."
+
+
+def stale(made_on: int, current: int) -> str:
+    return (
+        f"The graph went from version {made_on} to {current} while the proposal waited. "
+        "Read it again, and propose anew if the change is still wanted."
+    )

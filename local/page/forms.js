@@ -1,0 +1,58 @@
+// Sending a form to the worker. One that is refused says why, and keeps what was typed.
+import { h } from "./dom.js";
+import { forgetModel, useModel } from "./model.js";
+
+const MAX_GRAPH_BYTES = 4 * 2 ** 20;
+
+const special = {
+  async start(tab, fields) {
+    location.hash = `thread/${await tab.act("start", fields)}`;
+    navigator.storage.persist(); // or the browser may evict the histories when its disk runs low
+  },
+  async import_graph(tab, { file, pasted, example }) {
+    if (!example && !file.name && !pasted.trim()) throw new Error("Choose a file, or paste a graph's JSON.");
+    const source = example ? null : await inBase64((file.name ? file : new Blob([pasted])).slice(0, MAX_GRAPH_BYTES + 1));
+    location.hash = `graphs/${await tab.act("import_graph", { source })}`;
+  },
+  decide: (tab, { choice, ...fields }) =>
+    tab.act("decide", choice ? { ...fields, decision: "answer", text: `${choice}\n\n${fields.text}` } : fields),
+  async download(tab, { id }) {
+    const href = URL.createObjectURL(new Blob([await tab.act("download", { id })], { type: "application/json" }));
+    h("a", { href, download: `${id}.json` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  },
+  use_model: useModel,
+  forget_model: forgetModel,
+};
+
+function inBase64(blob) {
+  return new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result.split(",")[1] ?? ""), onerror: () => reject(reader.error) });
+    reader.readAsDataURL(blob);
+  });
+}
+
+export function watchForms(tab) {
+  document.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const { target: form, submitter } = event;
+    if (form.ariaBusy) return;
+    const { action } = form.dataset;
+    const fields = Object.fromEntries(new FormData(form, submitter));
+    const tell = (text, tone) => form.insertAdjacentElement(form.matches(".bar") ? "afterend" : "beforeend", h("p", { class: `notice ${tone} told`, role: "alert" }, text));
+    for (const old of document.querySelectorAll(".told")) old.remove();
+    form.ariaBusy = "true";
+    try {
+      const caution = await (special[action] ? special[action](tab, fields) : tab.act(action, fields).then(() => {}));
+      if (caution) tell(caution, "attention");
+      for (const field of form.querySelectorAll("textarea, [type=password], [type=file]")) field.value = "";
+    } catch (error) {
+      tell(error.message, "bad");
+    } finally {
+      form.ariaBusy = null;
+    }
+  });
+  document.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
+    if (key === "Enter" && (ctrlKey || metaKey)) target.form?.querySelector(".primary")?.click();
+  });
+}

@@ -1,0 +1,43 @@
+// Choosing a model, and what is remembered of the choice. A key goes nowhere but sessionStorage, and only if asked.
+import { $ } from "./dom.js";
+import * as inPage from "./in-page.js";
+
+const [CHOICE, KEY] = ["flowrs-model", "flowrs-key"];
+
+export async function useModel(tab, { gguf, keep, ...fields }) {
+  if (gguf) {
+    const { window, hasTools } = await inPage.load(gguf, Number(fields.window));
+    await tab.act("use_model", { kind: "file", model: gguf.name, window: String(window) });
+    forget();
+    return hasTools ? "" : "This model's chat template has no place for tools, so it can only answer in words.";
+  }
+  await tab.act("use_model", fields);
+  inPage.unload();
+  forget();
+  const { key, ...choice } = fields;
+  localStorage.setItem(CHOICE, JSON.stringify({ choice, needsKey: Boolean(key) }));
+  // With the choice that it was given for, since another tab may change the shared one.
+  if (key && keep) sessionStorage.setItem(KEY, JSON.stringify(fields));
+}
+
+export async function forgetModel(tab) {
+  await tab.act("forget_model", {});
+  inPage.unload();
+  forget();
+}
+
+function forget() {
+  localStorage.removeItem(CHOICE);
+  sessionStorage.removeItem(KEY);
+}
+
+// Fills in the last choice, and takes it up again if it lacks no key.
+export function restoreModel() {
+  const kept = JSON.parse(sessionStorage.getItem(KEY));
+  const { choice, needsKey } = kept ? { choice: kept } : (JSON.parse(localStorage.getItem(CHOICE)) ?? {});
+  if (!choice) return;
+  const form = $(choice.kind);
+  for (const [name, value] of Object.entries(choice)) form.elements[name].value = value;
+  form.elements.keep.checked = Boolean(kept);
+  if (!needsKey) form.requestSubmit();
+}

@@ -1,0 +1,40 @@
+// Pyodide, running local/tab/ on the server's own machine code.
+import { expose } from "./parts/comlink.js";
+import createPyodideModule from "./parts/pyodide.asm.js";
+import { loadPyodide } from "./parts/pyodide.js";
+import { readAll, remove, write } from "./storage.js";
+
+const here = (path) => new URL(path, import.meta.url).href;
+let door;
+
+async function bytesOf(request, name) {
+  const response = await request;
+  if (!response.ok) throw new Error(`The page's file ${name} is missing (${response.status}).`);
+  return response.arrayBuffer();
+}
+
+// Pyodide's loader only logs a failure here, and then waits for ever. It also needs a type that not every host sends.
+const wasmFailure = new Promise((_, reject) => {
+  WebAssembly.instantiateStreaming = (request, imports) => {
+    const instance = bytesOf(request, "pyodide.asm.wasm").then((bytes) => WebAssembly.instantiate(bytes, imports));
+    instance.catch((error) => reject(new Error(`WebAssembly cannot be loaded here. ${error.message}`)));
+    return instance;
+  };
+});
+
+expose({
+  async open(exchange, changed) {
+    const stored = await readAll();
+    const parts = here("parts/");
+    const [pyodide, ours] = await Promise.all([
+      Promise.race([loadPyodide({ indexURL: parts, packageBaseUrl: parts, createPyodideModule }), wasmFailure]),
+      bytesOf(fetch(here("python.zip")), "python.zip"),
+    ]);
+    pyodide.unpackArchive(ours, "zip");
+    const browser = { write, remove, exchange: async (request) => exchange(request), changed: () => void changed() };
+    door = pyodide.pyimport("local.tab.door").Door(browser, JSON.stringify(stored));
+  },
+  view: (section, id) => JSON.parse(door.view(section, id)),
+  act: async (name, fields) => JSON.parse(await door.act(name, JSON.stringify(fields))),
+  fetched: () => performance.getEntriesByType("resource").map(({ name }) => name),
+});

@@ -1,0 +1,42 @@
+"""The static site, file by file."""
+
+import io
+import zipfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from local import parts
+
+ROOT = Path(__file__).parent.parent
+PYTHON = [
+    "flowrs/actors.py",
+    "flowrs/ids.py",
+    "flowrs/text.py",
+    "flowrs/web/hidden.py",
+    "lab/graph/**/*.py",
+    "lab/plots.py",
+    "local/tab/*.py",
+    "threads/machine/*.py",
+    "threads/providers/wire/*.py",
+    "threads/timeline.py",
+    "toolbox/outcomes.py",
+]
+
+
+def files() -> dict[str, Callable[[], bytes]]:
+    shared = [ROOT / "flowrs/static/flowrs" / name for name in ("base.css", "pages.css", "icon.svg")]
+    paths = {path.name: path for path in (*shared, *(ROOT / "local/page").iterdir())} | parts.paths()
+    made: dict[str, Callable[[], bytes]] = {"python.zip": python, "parts/NOTICE.txt": parts.notice().encode}
+    return {name: path.read_bytes for name, path in paths.items()} | made
+
+
+@cache
+def python() -> bytes:
+    """The very files that the server runs."""
+    sources = {path.relative_to(ROOT) for pattern in PYTHON for path in ROOT.glob(pattern)}
+    sources |= {package / "__init__.py" for path in sources for package in path.parents[:-1]}
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for path in sorted(sources):
+            archive.writestr(zipfile.ZipInfo(path.as_posix()), (ROOT / path).read_bytes(), zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()

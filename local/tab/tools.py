@@ -1,0 +1,102 @@
+"""The tools that a thread has in a tab."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from flowrs.text import to_json
+from lab.graph import answers, neural, proposal
+from lab.graph.check import problems
+from lab.graph.patch import merge
+from lab.graph.run import RunRefused
+from local.tab.graphs import Graph, stand_in
+from threads.machine import own_tools
+from threads.machine.inputs import Verdict
+from threads.machine.own_tools import TEXT, Fault, OwnTool, Type
+from threads.machine.state import OpenCall
+
+NOT_IN_A_TAB = ("subscribe", "cancel_subscription")  # nothing in a page sends events
+PATCH = Type({"type": "object"}, lambda value: isinstance(value, dict), "an object")
+NUMBER = Type({"type": "number"}, lambda value: type(value) in (int, float) and abs(value) < 1e300, "a number")
+
+
+@dataclass(frozen=True)
+class _Beat:
+    """A result that must not come sooner than its beat."""
+
+    text: str
+    seconds: float
+
+
+def _patched(graph: Graph, patch: Any) -> Any:
+    if found := problems(document := merge(graph.document, patch or {})):
+        raise Fault(answers.unsound(found))
+    return document
+
+
+def _read(graph: Graph) -> str:
+    read = graph.as_a_model_reads()
+    return to_json(read | stand_in(graph.document, neural.stored_samples(graph.document)) if graph.neural else read)
+
+
+def _check(graph: Graph, patch: Any = None) -> str:
+    return answers.sound(graph.version, _patched(graph, patch))
+
+
+def _run(graph: Graph, seconds: float, patch: Any = None) -> str | _Beat:
+    document, seconds = _patched(graph, patch), float(seconds)
+    text, told = answers.ran(graph.version, seconds, document, answers.signals_of(document, seconds))
+    if graph.neural or neural.marked(document):
+        return _Beat(to_json(told | stand_in(text, told["samples"])), neural.beat_of_a_run(document, told["samples"]))
+    return text
+
+
+def _propose(graph: Graph, patch: Any, reason: str) -> dict[str, Any]:
+    """What the person is shown."""
+    if found := proposal.faults(graph.document, patch, (), graph.neural):
+        raise Fault(answers.unsound(found))
+    return {"version": graph.version, "changes": answers.differences(graph.document, merge(graph.document, patch))}
+
+
+_GRAPH_TOOLS = {
+    name: OwnTool(answers.DESCRIPTIONS[name], act, required, optional)
+    for name, act, required, optional in list[tuple[str, Any, dict[str, Type], dict[str, Type]]](
+        [
+            ("graph_read", _read, {}, {}),
+            ("graph_check", _check, {}, {"patch": PATCH}),
+            ("graph_run", _run, {"seconds": NUMBER}, {"patch": PATCH}),
+            ("graph_propose", _propose, {"patch": PATCH, "reason": TEXT}, {}),
+        ]
+    )
+}
+
+
+def specs(with_graph: bool) -> list[dict[str, Any]]:
+    tools = (_GRAPH_TOOLS if with_graph else {}) | own_tools.TOOLS
+    return [tool.spec(name) for name, tool in tools.items() if name not in NOT_IN_A_TAB]
+
+
+def vet(call: OpenCall, graph: Graph | None) -> Verdict:
+    if not graph:
+        return Verdict("there is no graph to work on. Its file is missing, or cannot be read.")
+    try:
+        arguments = _GRAPH_TOOLS[call.tool].checked(json.loads(call.to_run))
+        is_gated = call.tool == "graph_propose"
+        return Verdict(gated=True, shown=_propose(graph, **arguments)) if is_gated else Verdict(repeatable=True)
+    except Fault as fault:
+        return Verdict(str(fault))
+
+
+async def run(call: OpenCall, graph: Graph) -> str:
+    began = time.monotonic()
+    try:
+        result: Any = _GRAPH_TOOLS[call.tool].act(graph, **json.loads(call.to_run))
+    except (Fault, RunRefused) as fault:
+        return f"Error: {fault}"
+    if isinstance(result, _Beat):
+        took = time.monotonic() - began
+        await asyncio.sleep(neural.on_the_beat(took, result.seconds) - took)
+        return result.text
+    return str(result)

@@ -1,0 +1,168 @@
+"""What the page shows, as JSON. Each text from outside is a list of pieces, with its hidden characters named."""
+
+import json
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+from flowrs.text import pretty, to_json
+from flowrs.web import hidden
+from lab import plots
+from lab.graph import proposal
+from lab.graph.kinds.definition import NO_RECORDINGS
+from lab.graph.patch import merge
+from lab.graph.summary import for_model
+from local.tab.graphs import Graph
+from local.tab.host import Host
+from local.tab.models import in_the_pages_words
+from local.tab.tree import BUDGET, Tree
+from threads import timeline
+from threads.machine import waits
+
+REQUESTS_SHOWN = 500
+
+Json = dict[str, Any]
+
+
+def page(host: Host, section: str, id: str = "") -> Json:
+    trees = sorted(map(host.tree, host.named("th-")), key=lambda tree: -tree.threads[tree.id]["at"])
+    graphs = [Graph(host.files[name]) for name in host.named("gr-")]
+    found = {
+        "model": host.model and host.model.label,
+        "problem": host.problem,
+        "unusable": [{"id": name, "cause": cause} for name, cause in host.unusable.items()],
+        "open": sum(len(tree.open_items()) for tree in trees),
+        "threads": [_summary(tree, thread) for tree in trees for thread in _depth_first(tree, tree.id)],
+        "graphs": [_graph(graph, is_open=graph.id == id) for graph in graphs],
+        "thread": next((_thread(tree, id) for tree in trees if id in tree.threads), None),
+    }
+    requests = list(host.outbound.requests.items()) if section == "outbound" else []
+    return found | {"requests": [row | {"id": key} for key, row in reversed(requests[-REQUESTS_SHOWN:])]}
+
+
+def whole(tree: Tree, thread: str) -> Json:
+    """A thread for download, shaped as a server gives one."""
+    state = tree.state(thread)
+    history = [
+        {key: row[key] for key in ("seq", "kind", "by")}
+        | {"at": f"{datetime.fromtimestamp(row['at'], UTC):%FT%T.%fZ}"}
+        | {name: value for name, value in row["body"].items() if name != "opaque"}
+        for row in tree.history(state)
+    ]
+    return {
+        "id": thread,
+        "title": tree.threads[thread]["title"],
+        "state": waits.status(state),
+        "parent": state.parent,
+        "children": _children(tree, thread),
+        "waiting_on": waits.waiting_on(state, tree.halt),
+        "spent": asdict(tree.purse.spent) | {"usd_micros": None},
+        "budget": asdict(tree.purse.budget),
+        "history": history,
+    }
+
+
+def _text(value: Any) -> list[hidden.Piece]:
+    return list(hidden.pieces(pretty(value)))
+
+
+def _children(tree: Tree, thread: str) -> list[str]:
+    return [id for id in tree.threads if tree.state(id).parent == thread]
+
+
+def _depth_first(tree: Tree, thread: str) -> list[str]:
+    return [thread, *(id for child in _children(tree, thread) for id in _depth_first(tree, child))]
+
+
+def _summary(tree: Tree, thread: str) -> Json:
+    state, row = tree.state(thread), tree.threads[thread]
+    return {
+        "id": thread,
+        "tree": tree.id,
+        "title": _text(row["title"]),
+        "state": "ready" if row["queue"] else waits.status(state),
+        "depth": len(state.lineage),
+        "waits": waits.waiting_on(state, tree.halt),
+        "spent": tree.purse.spent.tokens,
+        "budget": tree.purse.budget.tokens,
+        "at": row["at"],
+    }
+
+
+def _thread(tree: Tree, thread: str) -> Json:
+    state = tree.state(thread)
+    first = state.lineage[-1][1] if state.lineage else 0
+    entries = [SimpleNamespace(**row) for row in tree.history(state) if row["seq"] > first]
+    summary = _summary(tree, thread)
+    return summary | {
+        "parent": state.parent,
+        "graph": tree.graph and tree.graph.id,
+        "rows": [_row(row) for row in timeline.rows(entries, summary["waits"])],
+        "items": [
+            _item(tree, id, item)
+            for id, item in tree.open_items().items()
+            if thread in (tree.id, item["thread"]) or id == tree.halt
+        ],
+    }
+
+
+def _row(row: timeline.CallRow | timeline.EntryRow) -> Json:
+    if isinstance(row, timeline.EntryRow):
+        entry, body = row.entry, row.entry.body
+        text = in_the_pages_words(body["text"]) if entry.kind == "note" else body["text"]
+        facts = {name: body.get(name) for name in ("child", "from_parent", "stop", "about", "state")}
+        unread = body.get("unread", {}).get("text")
+        return {
+            "id": row.key,
+            "kind": row.kind,
+            "at": entry.at,
+            "text": _text(text),
+            "unread": unread and _text(unread),
+            **facts,
+        }
+    decision = row.decision and row.decision.body
+    return {
+        "id": row.key,
+        "kind": "call",
+        "at": row.at,
+        "tool": row.tool,
+        "outcome": row.outcome,
+        "arguments": [(_text(name), _text(value)) for name, value in row.arguments.items()],
+        "decision": decision and {"state": decision["state"], "text": _text(decision["text"])},
+        "notes": [in_the_pages_words(note.body["text"]) for note in row.notes],
+        "result": row.result and _text(row.result.body["text"]),
+    }
+
+
+def _item(tree: Tree, id: str, item: Json) -> Json:
+    found = {"id": id, "kind": item["kind"], "thread": item["thread"]}
+    if item["kind"] == "question":
+        choices = [(choice, _text(choice)) for choice in item["arguments"].get("choices") or ()]
+        return found | {"lead": _text(item["arguments"]["question"]), "choices": choices}
+    if item["kind"] != "approval":
+        return found | {"lead": _text(in_the_pages_words(item["detail"])), "more": BUDGET}
+    graph, arguments = tree.graph, item["arguments"]
+    found |= {"lead": _text(arguments["reason"]), "changes": list(map(_change, item["shown"]["changes"]))}
+    if not graph or proposal.is_stale(item["shown"]["version"], graph.version):
+        return found | {"stale": True, "plots": []}
+    documents = {"before": graph.document, "after": merge(graph.document, arguments["patch"])}
+    return found | {"stale": False, "plots": _plots(to_json(documents))}
+
+
+def _change(change: Json) -> Json:
+    sides = {side: None if change[side] is None else _text(change[side]) for side in ("before", "after")}
+    return {"path": _text(".".join(change["path"])), **sides}
+
+
+def _graph(graph: Graph, *, is_open: bool) -> Json:
+    found = {"id": graph.id, "name": _text(graph.name), "version": graph.version, "neural": bool(graph.neural)}
+    if not is_open:
+        return found
+    return found | {"document": _text(for_model(graph.document)), "plots": _plots(to_json({"only": graph.document}))}
+
+
+@lru_cache(maxsize=16)
+def _plots(documents: str) -> list[Json]:
+    return [asdict(plot) | {"sink": _text(plot.sink)} for plot in plots.plots(json.loads(documents), NO_RECORDINGS)]
