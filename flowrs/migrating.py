@@ -19,11 +19,15 @@ def migrate() -> None:
         raise BadSetting("FLOWRS_JOURNAL: is not set. Run `flowrs init`, or set it to a SQLite path or postgres:// URL")
     try:
         with _alone():
-            executor = MigrationExecutor(connection)
-            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            if is_behind():
                 call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     except DatabaseError as error:
         raise BadSetting(f"FLOWRS_JOURNAL: cannot be opened: {error}") from None
+
+
+def is_behind() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
 @contextmanager

@@ -47,6 +47,8 @@ def from_json(source: str | bytes, *, mend: bool = False) -> Any:
     """
     try:
         return _checked(json.loads(source), MAX_DEPTH, mend)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"byte {error.start + 1} is not {error.encoding.upper()} text; save it as UTF-8") from None
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
 

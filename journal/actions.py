@@ -1,14 +1,14 @@
 """What an actor can do to a task from outside."""
 
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import Case, F, Q, Value, When
 
 from audit import log as audit
-from flowrs import build, doorbell
+from flowrs import build, clock, doorbell
 from flowrs.actors import Actor
 from flowrs.refusals import Refusal, not_found, require_person
 from journal import registry, store
-from journal.models import ANY_BUILD, Task, TaskQuerySet
+from journal.models import ANY_BUILD, RESTORED, RESTORED_FOR_ANY, Mission, Task, TaskQuerySet
 from journal.slice import Slice
 
 
@@ -56,10 +56,10 @@ def resume(task: str, *, migrate: bool, actor: Actor) -> None:
     if row.build == build.current() or not row.build:
         return
     if not migrate:
-        detail = (
-            f'This task began under build {row.build}. If its state still means the same, send {{"migrate": true}}.'
-        )
-        raise Refusal(409, detail)
+        cause = f"This task began under build {row.build}. If its state still means the same"
+        if row.build in (RESTORED, RESTORED_FOR_ANY):
+            cause = "This task comes from a backup. If it may do again what it did after that was taken"
+        raise Refusal(409, cause + ', send {"migrate": true}.')
     require_readable(row)
     audit.announce("task.resumed", task, actor=actor, from_build=row.build, to_build=build.current())
     with transaction.atomic():
@@ -73,5 +73,7 @@ def resume(task: str, *, migrate: bool, actor: Actor) -> None:
 def move_to_this_build(tasks: TaskQuerySet) -> None:
     """The new claim shuts out a slice that a worker of the old build has queued."""
     readable = tasks.live().exclude(id__in=tasks.in_a_newer_format())
-    readable.update(build=build.current(), claim=F("claim") + 1, leased_until=None, attempts=0)
+    Mission.objects.filter(id__in=readable.restored().values("mission")).update(moved_at=clock.now())
+    new = Case(When(build=RESTORED_FOR_ANY, then=Value(ANY_BUILD)), default=Value(build.current()))
+    readable.update(build=new, claim=F("claim") + 1, leased_until=None, attempts=0)
     doorbell.ring("work")

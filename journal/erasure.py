@@ -43,7 +43,10 @@ def erase_small_task(task: str) -> None:
 def expire_still_trees() -> None:
     out_of_reach = Task.objects.live().in_a_newer_format().filter(mission=OuterRef("id"))
     lane = Lane.objects.filter(task=OuterRef("id"))  # it must outlast the task that feeds it, so it has its own chore
-    still = Mission.objects.filter(~Exists(out_of_reach), ~Exists(lane), moved_at__lt=clock.now() - KEPT_STILL)
+    restored = Task.objects.restored().filter(mission=OuterRef("id"))  # or an old backup would erase itself
+    still = Mission.objects.filter(
+        ~Exists(out_of_reach), ~Exists(lane), ~Exists(restored), moved_at__lt=clock.now() - KEPT_STILL
+    )
     for mission in list(still.values_list("id", flat=True)[:TASKS_AT_ONCE]):
         with transaction.atomic():
             store.lock_trees(mission)

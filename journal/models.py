@@ -14,6 +14,8 @@ from journal.registry import kinds
 KEPT_AFTER_END = timedelta(days=1)
 KEPT_STILL = timedelta(days=30)
 ANY_BUILD = ""
+# The builds of tasks that come from a backup. No worker has them, so they are held.
+RESTORED, RESTORED_FOR_ANY = "(restored)", "(restored, for any build)"
 
 
 class Mission(models.Model):
@@ -90,6 +92,9 @@ class TaskQuerySet(models.QuerySet["Task"]):
 
     def held(self) -> "TaskQuerySet":
         return self.live().filter(build__in=self.builds_of_live() - Worker.objects.builds())
+
+    def restored(self) -> "TaskQuerySet":
+        return self.live().filter(build__in=(RESTORED, RESTORED_FOR_ANY))
 
     def builds_of_live(self) -> set[str]:
         """One step down the index for each build, where DISTINCT would read an entry for each task."""
@@ -172,6 +177,10 @@ class Task(models.Model):
     @property
     def is_readable(self) -> bool:
         return self.ended_at is None or (self.erase_at is not None and self.erase_at > clock.now())
+
+    @property
+    def is_restored(self) -> bool:
+        return self.build in (RESTORED, RESTORED_FOR_ANY)
 
     def shown_state(self, running_builds: set[str]) -> str:
         return "held" if self.ended_at is None and self.build not in running_builds else self.state

@@ -8,7 +8,7 @@ class LabConfig(AppConfig):
         from flowrs import advice
         from journal.registry import chores, kinds
         from lab import extra, graph_tools, recordings, workspaces
-        from lab.instruments import leases, tools
+        from lab.instruments import leases, tools, watching
         from lab.jobs import building, kind, streams, trade, twins, withholding
         from toolbox import registry
         from toolbox.sources import sources
@@ -20,7 +20,7 @@ class LabConfig(AppConfig):
             registry.register(tool)
 
         extras = [*building.TOOLS, *twins.TOOLS, *streams.TOOLS, *leases.TOOLS, *tools.TOOLS]
-        watches = {each.name: each for each in (twins.WatchTwin(), streams.WatchStreams(), tools.WatchLimits())}
+        watches = {each.name: each for each in (twins.WatchTwin(), streams.WatchStreams(), watching.WatchLimits())}
         if cause := extra.why_not():
             registry.absent.update(dict.fromkeys([*(tool.name for tool in extras), *watches], cause))
             advice.from_apps.append(lambda: [f"{cause} So it offers no builds, twins, proofs, instruments or LSL."])

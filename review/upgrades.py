@@ -1,4 +1,4 @@
-"""The one item that stands for all the tasks that another build left."""
+"""The one item that stands for all the tasks that another build, or a backup, left."""
 
 from django.db import transaction
 
@@ -11,6 +11,7 @@ from review.kinds import Decision, Kind
 from review.models import Item
 
 SLOT = "upgrade"
+NAMED = 20
 
 
 class Upgrade(Kind):
@@ -31,8 +32,22 @@ def keep_item_current() -> None:
             items.end_undecided(open_item.all(), Item.State.WITHDRAWN)
         elif not open_item.exists():
             builds = sorted(held.order_by().values_list("build", flat=True).distinct())
-            detail = (
-                f"Tasks that began under another build ({', '.join(builds)}) are held, and keep their inputs. "
-                f"Approve to resume them all under {build.current()}, if their state still means what it meant."
-            )
+            detail = _of_a_restore() if held.restored().exists() else _of_an_upgrade(builds)
             items.file(Item.Kind.UPGRADE, SLOT, detail=detail, shown={"tasks": held.count(), "builds": builds})
+
+
+def _of_an_upgrade(builds: list[str]) -> str:
+    return (
+        f"Tasks that began under another build ({', '.join(builds)}) are held, and keep their inputs. "
+        f"Approve to resume them all under {build.current()}, if their state still means what it meant."
+    )
+
+
+def _of_a_restore() -> str:
+    moving = Task.objects.restored().filter(state__in=(Task.State.READY, Task.State.RUNNING))
+    names = ", ".join(moving.order_by("created_at").values_list("id", flat=True)[:NAMED])
+    return (
+        "This journal is restored from a backup, so its tasks are held. What they did after the backup is not on "
+        "record: resumed, they may do it again, approved calls included, and an open item may have been decided "
+        "already. Close those that have finished since, then approve to resume the rest."
+    ) + (f" {moving.count():,} would move at once, the oldest being: {names}." if names else "")

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.db.models import Q
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 
@@ -116,7 +116,7 @@ def say(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
     actions.send(id, Words(form.cleaned_data["text"], actor.name, form.cleaned_data["input"] or ids.new("in")))
     if url_has_allowed_host_and_scheme(back := request.POST.get("back"), allowed_hosts=None):
         messages.success(request, "Sent to the thread. Nothing is decided.")
-        return redirect(str(back))
+        return HttpResponseRedirect(str(back))  # `redirect` would take a bare word for a view's name
     return redirect("thread", id)
 
 

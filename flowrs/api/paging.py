@@ -1,8 +1,10 @@
+import re
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from rest_framework.exceptions import NotFound
 from rest_framework.pagination import CursorPagination
+from rest_framework.request import Request
 from rest_framework.response import Response
 
 from flowrs.refusals import Refusal
@@ -13,6 +15,16 @@ class NewestFirst(CursorPagination):
     page_size = 50
     page_size_query_param = "limit"
     max_page_size = 200
+
+    def get_page_size(self, request: Request) -> int:
+        limit = request.query_params.get("limit", str(self.page_size))
+        if not re.fullmatch("[1-9][0-9]{0,17}", limit):
+            raise Refusal(400, f"limit: must be a whole number from 1. A page has {self.max_page_size} at most.")
+        return min(int(limit), self.max_page_size)
+
+    def get_schema_operation_parameters(self, view: Any) -> list[Any]:
+        cursor, limit = super().get_schema_operation_parameters(view)
+        return [cursor, limit | {"schema": {"type": "integer", "minimum": 1}}]
 
     def paginate_queryset(self, *arguments: Any, **options: Any) -> Any:
         try:

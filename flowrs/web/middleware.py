@@ -15,6 +15,7 @@ from flowrs.web.views import is_for_programs, refuse
 Handler = Callable[[HttpRequest], HttpResponse]
 
 NO_JOURNAL = "FLOWRS_JOURNAL is not set, so nothing can be kept. Run `flowrs init`, or set it."
+OUTAGE = "The journal (FLOWRS_JOURNAL) cannot be used just now: its disk may be full, or its server down. Try again."
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -53,5 +54,5 @@ class Refusals(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OperationalError | InterfaceError):
             log.error("The journal failed: %s", error)
-            error = Refusal(503, "The journal (FLOWRS_JOURNAL) cannot be used just now. Try again.", retry_after=5)
+            error = Refusal(503, OUTAGE, retry_after=5)
         return refuse(request, error) if isinstance(error, Refusal) else None

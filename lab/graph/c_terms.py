@@ -1,33 +1,25 @@
 """C expressions that stand for samples, and the statements that one pass over a circuit leaves behind."""
 
 import math
-import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-ATOM, PRODUCT, SUM, CHOICE = range(4)
+from lab.graph.floats import single
 
-_FLOAT32 = struct.Struct("<f")
+ATOM, PRODUCT, SUM, CHOICE = range(4)
 
 
 def literal(value: float) -> str:
     """The nearest float32, in few digits."""
-    nearest = _float32(value)
+    nearest = single(value)
     if not math.isfinite(nearest):
         return '__builtin_nanf("")' if math.isnan(nearest) else "-" * (nearest < 0) + "__builtin_inff()"
     for digits in (6, 7, 8, 9):
         short = float(f"{nearest:.{digits}g}")
-        if _float32(short) == nearest:
+        if single(short) == nearest:
             break
     return f"{short!r}f"
-
-
-def _float32(value: float) -> float:
-    try:
-        return float(_FLOAT32.unpack(_FLOAT32.pack(value))[0])
-    except OverflowError:
-        return math.inf if value > 0 else -math.inf
 
 
 @dataclass(eq=False)

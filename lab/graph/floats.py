@@ -1,6 +1,7 @@
 """The arithmetic of a run: Python's floats. Its counters are unsigned integers that wrap, as they would in C."""
 
 import math
+import struct
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,15 @@ from itertools import chain, count, cycle, repeat
 _HALF_SWEEP = 100
 _TURN = 2**64
 _WORD = 0xFFFFFFFF
+_SINGLE = struct.Struct("<f")
+
+
+def single(value: float) -> float:
+    """The nearest float32. A double's sum or product of two float32s, rounded by this, is their float32 result."""
+    try:
+        return float(_SINGLE.unpack(_SINGLE.pack(value))[0])
+    except OverflowError:
+        return math.copysign(math.inf, value)
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""Connecting, reading and changing an instrument, and watching a reading's limits."""
+"""Connecting, reading and changing an instrument."""
 
 from typing import Annotated, Any, Literal
 
@@ -14,9 +14,6 @@ from lab.instruments import circuit, leases
 from lab.models import Workspace
 from toolbox.call import Call, ToolError
 from toolbox.definition import Proposal, Tool
-from toolbox.profiles import Profile
-from toolbox.signature import Signature
-from toolbox.sources import News
 
 Model = Literal["psu", "dmm"]
 Measurement = Literal["voltage", "current", "current_limit", "output"]
@@ -42,7 +39,7 @@ def _connected(workspace: str, owner: str, model: str, measurement: str) -> Work
     return found
 
 
-def _read(task: str, owner: str, workspace: str, model: str, measurement: str, channel: int) -> dict[str, Any]:
+def take_reading(task: str, owner: str, workspace: str, model: str, measurement: str, channel: int) -> dict[str, Any]:
     """In a transaction, after which the audit file must be synced before the reading leaves."""
     _connected(workspace, owner, model, measurement)
     settings, what = leases.bench().settings[channel], {"model": model, "measurement": measurement, "channel": channel}
@@ -54,7 +51,7 @@ def _read(task: str, owner: str, workspace: str, model: str, measurement: str, c
 def instrument_read(call: Call, workspace: str, model: Model, measurement: Measurement, channel: Channel = 0) -> str:
     """Read the supply's settings, or the meter's `voltage` or `current`. Every read is an audit entry."""
     with transaction.atomic():
-        reading = _read(call.task, call.owner, workspace, model, measurement, channel)
+        reading = take_reading(call.task, call.owner, workspace, model, measurement, channel)
     try:
         audit.sync()
     except Refusal as refusal:
@@ -129,49 +126,6 @@ def _state(settings: circuit.Channel, channel: int) -> dict[str, str]:
         "Current limit": f"{settings['current_limit']:g} A",
         "Across the load": f"{load['voltage']:.4g} V, {load['current']:.4g} A",
     }
-
-
-def _limits(
-    workspace: str,
-    model: Model,
-    measurement: Measurement,
-    channel: Channel = 0,
-    low: float | None = None,
-    high: float | None = None,
-    interval_s: Annotated[float, Field(ge=0.1, le=3600)] = 1,
-) -> None:
-    """Only its signature is used."""
-
-
-class WatchLimits:
-    name = "rap_watch_limits"
-    description = (
-        "Subscribe to a mock instrument's reading crossing `low` or `high`, outwards or back. It is read every "
-        "`interval_s`, and every read is an audit entry."
-    )
-    signature = Signature(_limits)
-    profile: Profile = "full"
-
-    def open(self, call: Call, arguments: dict[str, Any]) -> tuple[str, News]:
-        low, high = arguments["low"], arguments["high"]
-        if (low is None and high is None) or (low is not None and high is not None and low > high):
-            raise ToolError("give low, high or both, with low no higher than high.")
-        return "", self._look(arguments | {"task": call.task, "owner": call.owner, "side": "within"})
-
-    def hear(self, state: dict[str, Any], input: dict[str, Any]) -> News:
-        try:
-            return self._look(state)
-        except ToolError:
-            return News(state, [{"ended": "lost", "reason": "Its workspace has been closed."}], final=True)
-
-    def _look(self, state: dict[str, Any]) -> News:
-        reading = _read(*(state[name] for name in ("task", "owner", "workspace", "model", "measurement", "channel")))
-        low, high, value = state["low"], state["high"], reading["value"]
-        side = (
-            "below" if low is not None and value < low else "above" if high is not None and value > high else "within"
-        )
-        crossing = reading | {"side": side, "was": state["side"], "low": low, "high": high}
-        return News(state | {"side": side}, [] if side == state["side"] else [crossing], again_in_s=state["interval_s"])
 
 
 _BENCH: dict[str, Any] = {"profile": "full", "for_threads": False}

@@ -3,6 +3,7 @@ import { expose } from "./parts/comlink.js";
 
 const TIMEOUT_MS = { GET: 20_000, POST: 600_000 };
 const MAX_CHARACTERS = 64 * 2 ** 20;
+let wanted = new AbortController();
 
 expose({
   async exchange({ url, headers, body }) {
@@ -16,7 +17,7 @@ expose({
         credentials: "omit",
         redirect: "error",
         cache: "no-store",
-        signal: AbortSignal.timeout(TIMEOUT_MS[method]),
+        signal: AbortSignal.any([wanted.signal, AbortSignal.timeout(TIMEOUT_MS[method])]),
       });
       Object.assign(answer, { status: response.status, retry_after: response.headers.get("Retry-After") });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -27,6 +28,10 @@ expose({
       answer.error = error.message;
     }
     return answer;
+  },
+  abandon() {
+    wanted.abort(new Error("you stopped using the model"));
+    wanted = new AbortController();
   },
   ready: () => true,
 });

@@ -1,5 +1,5 @@
 // Sending a form to the worker. One that is refused says why, and keeps what was typed.
-import { h } from "./dom.js";
+import { $, h } from "./dom.js";
 import { forgetModel, useModel } from "./model.js";
 
 const MAX_GRAPH_BYTES = 4 * 2 ** 20;
@@ -16,9 +16,9 @@ const special = {
   },
   decide: (tab, { choice, ...fields }) =>
     tab.act("decide", choice ? { ...fields, decision: "answer", text: `${choice}\n\n${fields.text}` } : fields),
-  async download(tab, { id }) {
-    const href = URL.createObjectURL(new Blob([await tab.act("download", { id })], { type: "application/json" }));
-    h("a", { href, download: `${id}.json` }).click();
+  async download(tab, { id, raw }) {
+    const href = URL.createObjectURL(raw ? await tab.read(id) : new Blob([await tab.act("download", { id })], { type: "application/json" }));
+    h("a", { href, download: `${id}.${raw ? "jsonl" : "json"}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   },
   use_model: useModel,
@@ -40,14 +40,17 @@ export function watchForms(tab) {
     const { action } = form.dataset;
     const fields = Object.fromEntries(new FormData(form, submitter));
     const tell = (text, tone) => form.insertAdjacentElement(form.matches(".bar") ? "afterend" : "beforeend", h("p", { class: `notice ${tone} told`, role: "alert" }, text));
+    if (action.endsWith("_model")) $("why-no-model").textContent = "";
     for (const old of document.querySelectorAll(".told")) old.remove();
     form.ariaBusy = "true";
+    if (action === "import_graph") form.elements.file.value = ""; // or a refused file would stand before pasted text
     try {
       const caution = await (special[action] ? special[action](tab, fields) : tab.act(action, fields).then(() => {}));
       if (caution) tell(caution, "attention");
       for (const field of form.querySelectorAll("textarea, [type=password], [type=file]")) field.value = "";
     } catch (error) {
       tell(error.message, "bad");
+      if (action === "use_model") $("why-no-model").textContent = error.message;
     } finally {
       form.ariaBusy = null;
     }

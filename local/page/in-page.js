@@ -2,8 +2,9 @@
 const MAX_BYTES = 2 ** 31;
 let wllama;
 let turn = Promise.resolve();
+let wanted = new AbortController();
 
-export async function load(file, window) {
+export async function load(file, window, isStillWanted) {
   if ((await file.slice(0, 4).text()) !== "GGUF") throw new Error(`${file.name} is not a GGUF model file.`);
   if (file.size >= MAX_BYTES) throw new Error(`${file.name} is larger than the 2 GB that a page can hold.`);
   const { Wllama } = await import("./parts/wllama.js");
@@ -14,6 +15,7 @@ export async function load(file, window) {
   try {
     await loading.loadModel([file], { n_ctx: window, n_parallel: 1 });
     if (!loading.getLoadedContextInfo().success) throw new Error("it is damaged, of an unknown kind, or too large for this window");
+    if (!isStillWanted()) throw new Error("you have made another choice since");
   } catch (error) {
     loading.exit().catch(() => {});
     throw new Error(`${file.name} cannot be loaded as a model: ${error.message}.`);
@@ -35,9 +37,14 @@ export function unload() {
 
 export function complete(body) {
   const { stream_options, ...request } = JSON.parse(body);
-  const model = wllama;
+  const [model, abortSignal] = [wllama, wanted.signal];
   return (turn = turn
-    .then(() => model.createChatCompletion({ ...request, stream: false }))
+    .then(() => model.createChatCompletion({ ...request, stream: false, abortSignal }))
     .catch((error) => ({ error: { message: error.message } }))
     .then((answer) => ({ status: 200, body: JSON.stringify(answer) })));
+}
+
+export function abandon() {
+  wanted.abort();
+  wanted = new AbortController();
 }

@@ -3,10 +3,12 @@ import { $ } from "./dom.js";
 import * as inPage from "./in-page.js";
 
 const [CHOICE, KEY] = ["flowrs-model", "flowrs-key"];
+let latest = 0;
 
 export async function useModel(tab, { gguf, keep, ...fields }) {
+  const mine = ++latest;
   if (gguf) {
-    const { window, hasTools } = await inPage.load(gguf, Number(fields.window));
+    const { window, hasTools } = await inPage.load(gguf, Number(fields.window), () => mine === latest);
     await tab.act("use_model", { kind: "file", model: gguf.name, window: String(window) });
     forget();
     return hasTools ? "" : "This model's chat template has no place for tools, so it can only answer in words.";
@@ -21,9 +23,12 @@ export async function useModel(tab, { gguf, keep, ...fields }) {
 }
 
 export async function forgetModel(tab) {
-  await tab.act("forget_model", {});
-  inPage.unload();
+  latest++;
   forget();
+  await tab.act("forget_model", {});
+  tab.abandon();
+  inPage.unload();
+  for (const field of document.querySelectorAll("[type=password]")) field.value = "";
 }
 
 function forget() {
@@ -31,13 +36,18 @@ function forget() {
   sessionStorage.removeItem(KEY);
 }
 
+export const isRemembered = () => CHOICE in localStorage || KEY in sessionStorage;
+
 // Fills in the last choice, and takes it up again if it lacks no key.
 export function restoreModel() {
   const kept = JSON.parse(sessionStorage.getItem(KEY));
   const { choice, needsKey } = kept ? { choice: kept } : (JSON.parse(localStorage.getItem(CHOICE)) ?? {});
   if (!choice) return;
   const form = $(choice.kind);
-  for (const [name, value] of Object.entries(choice)) form.elements[name].value = value;
+  for (const [name, value] of Object.entries(choice)) {
+    form.elements[name].value = value;
+    if (value) form.elements[name].closest("details")?.setAttribute("open", ""); // so that no key goes to a URL unseen
+  }
   form.elements.keep.checked = Boolean(kept);
   if (!needsKey) form.requestSubmit();
 }

@@ -1,8 +1,10 @@
 // Which section is shown, and keeping it up to date.
 import { $, h, plain, show } from "./dom.js";
+import { isRemembered } from "./model.js";
 import * as pieces from "./pieces.js";
 
 const SECTIONS = ["threads", "thread", "graphs", "model", "outbound"];
+const drafts = new Map();
 
 export function keepCurrent(tab) {
   let queued = false;
@@ -17,7 +19,8 @@ export function keepCurrent(tab) {
 async function draw(tab) {
   let [section, id = ""] = location.hash.slice(1).split("/");
   const view = await tab.view(section, id);
-  if (!SECTIONS.includes(section) || (section === "thread" && !view.thread)) section = "threads";
+  $("no-thread").hidden = section !== "thread" || view.thread;
+  if (!SECTIONS.includes(section) || !$("no-thread").hidden) section = "threads";
   for (const each of document.querySelectorAll("[data-section]")) each.hidden = each.dataset.section !== section;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash.startsWith(`#${section}`) ? "page" : null;
   document.title = `${view.open ? `(${view.open}) ` : ""}In your browser · flowRS`;
@@ -25,8 +28,9 @@ async function draw(tab) {
   say($("problem"), view.problem && `${view.problem} Threads stand still until then, and nothing that is stored is lost.`);
   $("using").textContent = view.model ?? "No model";
   $("no-model").hidden = view.model || section === "model";
-  $("in-use").hidden = !view.model;
-  $("in-use").firstChild.textContent = `Threads use ${view.model}.`;
+  $("in-use").hidden = !view.model && !isRemembered();
+  $("in-use").classList.toggle("good", Boolean(view.model));
+  $("in-use").firstChild.textContent = view.model ? `Threads use ${view.model}.` : "Your last choice is remembered, and not in use yet.";
   show($("unusable"), view.unusable, pieces.unusable);
   show($("thread-list"), view.threads, pieces.threadRow);
   drawGraphs(view.graphs);
@@ -57,5 +61,8 @@ function drawThread({ rows, items, waits, ...thread }) {
   show($("items"), items, pieces.item);
   $("waits").replaceChildren(...waits.map(pieces.wait));
   $("say").hidden = !title.live;
-  $("say").elements.thread.value = thread.id;
+  const { thread: to, text } = $("say").elements;
+  if (to.value === thread.id) return;
+  drafts.set(to.value, text.value);
+  [to.value, text.value] = [thread.id, drafts.get(thread.id) ?? ""];
 }

@@ -41,7 +41,7 @@ export const threadTitle = (thread) =>
   h("div", { class: "bar head" }, h("h1", {}, line(thread.title)),
     h("div", { class: "bar push" }, download(thread.thread),
       thread.live && confirmed("Close", "close", { thread: thread.thread }, "This ends the thread and its children."),
-      confirmed("Delete", "delete", { id: thread.tree }, "This erases the whole tree and its history for good.")));
+      confirmed("Delete", "delete", { id: thread.tree }, "This erases the whole tree for good. Its first thread's Download holds all of it.")));
 
 export const threadFacts = (thread) =>
   h("p", { class: "facts muted" }, badge(thread.state), h("span", {}, `Spent ${spent(thread)}`),
@@ -101,6 +101,7 @@ export function item(asked) {
   const isQuestion = asked.kind === "question";
   return form("decide", { thread: asked.thread, item: asked.id }, { class: "panel" },
     h("h2", {}, h("span", { class: `dot ${asked.kind}` }), ` ${heading}`),
+    asked.asker && h("p", { class: "muted" }, "From ", h("a", { href: `#thread/${asked.thread}` }, line(asked.asker))),
     h("p", { class: "lead" }, verbatim(asked.lead)),
     asked.kind === "trouble" && h("p", {}, h("a", { href: "#model" }, "Change the model or its key"), " if that is the cause. Nothing is lost meanwhile."),
     asked.changes && [diff(asked.changes), asked.plots.map(plot)],
@@ -131,4 +132,5 @@ export const ownFile = ({ id }) => h("li", {}, h("code", {}, `GET ${id}`));
 
 export const unusable = ({ id, cause }) =>
   h("div", { class: "notice bad bar" }, `The stored file ${id} ${cause}. It is left as it is.`, h("span", { class: "push" }),
+    form("download", { id, raw: "yes" }, {}, h("button", {}, "Download")),
     confirmed("Delete", "delete", { id }, "This erases the file for good."));

@@ -12,6 +12,8 @@ export async function readAll() {
   }
 }
 
+export const read = async (name) => (await folder.getFileHandle(name)).getFile();
+
 export async function write(name, at, text) {
   let file;
   try {

@@ -43,6 +43,8 @@ export async function openTab({ status, changed }) {
 
   return {
     view: (section, id) => worker.view(section, id),
+    read: (name) => worker.read(name),
+    abandon: () => (inPage.abandon(), courier.abandon()),
     async act(name, fields) {
       const { value, refusal } = await worker.act(name, fields);
       if (refusal) throw new Error(refusal);

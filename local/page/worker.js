@@ -2,7 +2,7 @@
 import { expose } from "./parts/comlink.js";
 import createPyodideModule from "./parts/pyodide.asm.js";
 import { loadPyodide } from "./parts/pyodide.js";
-import { readAll, remove, write } from "./storage.js";
+import { read, readAll, remove, write } from "./storage.js";
 
 const here = (path) => new URL(path, import.meta.url).href;
 let door;
@@ -36,5 +36,6 @@ expose({
   },
   view: (section, id) => JSON.parse(door.view(section, id)),
   act: async (name, fields) => JSON.parse(await door.act(name, JSON.stringify(fields))),
+  read,
   fetched: () => performance.getEntriesByType("resource").map(({ name }) => name),
 });

@@ -125,16 +125,18 @@ async def download(host: Host, id: str) -> str:
 
 async def use_model(host: Host, **fields: Any) -> int:
     """Gives its window."""
-    model = Model(host.outbound, **fields)
+    host.chosen = model = Model(host.outbound, **fields)
     if fields["kind"] != "file":
         await model.look_up()
+    if host.chosen is not model:
+        raise Refusal("You have made another choice since, so this one is not used.")
     host.model = model
     host.wake(*host.named("th-"))
     return model.window
 
 
 async def forget_model(host: Host) -> None:
-    host.model = None
+    host.model = host.chosen = None
 
 
 ACTIONS = {

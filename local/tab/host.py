@@ -6,6 +6,7 @@ import traceback
 from collections import defaultdict
 from contextlib import suppress
 
+from flowrs import ids
 from local.tab import outbound
 from local.tab.browser import Browser, Refusal
 from local.tab.files import File, Unwritten
@@ -23,6 +24,7 @@ class Host:
     def __init__(self, browser: Browser, stored: dict[str, str]) -> None:
         self.browser = browser
         self.model: Model | None = None
+        self.chosen: Model | None = None  # the latest choice, which may still be being looked up
         self.files: dict[str, File] = {}
         self.unusable: dict[str, str] = {}  # files that are left as they are, and why
         self.problem = ""
@@ -32,7 +34,8 @@ class Host:
         self._flights: set[asyncio.Task[None]] = set()
         for name in sorted(stored):  # graphs, and then the trees that use them
             self._open(name, stored[name])
-        self.outbound = outbound.Outbound(browser, self.files.pop(outbound.NAME, File(outbound.NAME)))
+        logs = [self.files.pop(name) for name in self.named(outbound.PREFIX)]
+        self.outbound = outbound.Outbound(browser, logs[0] if logs else File(ids.new(outbound.PREFIX)))
 
     def _open(self, name: str, text: str) -> None:
         try:

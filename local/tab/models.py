@@ -46,7 +46,7 @@ class Model:
         self._url = url.strip().rstrip("/") or ("https://api.anthropic.com" if kind == "anthropic" else "")
         self._model = model.strip() or (anthropic.DEFAULT_MODEL if kind == "anthropic" else "")
         self.name = f"{kind}:{self._model}"
-        self._check(window)
+        self._check(window := window.strip().replace(",", ""))
         self.window, self._output_limit = int(window or 0), 0
 
     def _check(self, window: str) -> None:
@@ -77,6 +77,8 @@ class Model:
         answer = await self._outbound.exchange(self._url + path, self._headers(), None)
         if not answer["status"]:
             raise Refusal(f"The model cannot be reached. {CORS}")
+        if answer["body"].lstrip().startswith("<"):
+            raise Refusal("That URL answers with a web page, and not as a model's server. Check its path, often /v1.")
         if answer["status"] == 401 or (answer["status"] != 200 and not self.window):
             raise Refusal(in_the_pages_words(self._shown(self._failure(answer)).detail))
         listing = None

@@ -9,7 +9,7 @@ from typing import Any
 from local.tab.browser import Browser
 from local.tab.files import File, Unwritten
 
-NAME = "outbound"
+PREFIX = "outbound"
 
 
 class Outbound:
@@ -38,6 +38,6 @@ class Outbound:
 
     async def clear(self) -> None:
         async with self._lock:
-            if cause := await self.browser.write(NAME, 0, ""):
+            if cause := await self.browser.write(self.file.name, 0, ""):
                 raise Unwritten(cause)
-            self.file = File(NAME)
+            self.file = File(self.file.name)

@@ -43,7 +43,7 @@ def page(host: Host, section: str, id: str = "") -> Json:
 
 
 def whole(tree: Tree, thread: str) -> Json:
-    """A thread for download, shaped as a server gives one."""
+    """A thread for download, shaped as a server gives one, and with its children whole."""
     state = tree.state(thread)
     history = [
         {key: row[key] for key in ("seq", "kind", "by")}
@@ -61,6 +61,7 @@ def whole(tree: Tree, thread: str) -> Json:
         "spent": asdict(tree.purse.spent) | {"usd_micros": None},
         "budget": asdict(tree.purse.budget),
         "history": history,
+        "child_threads": [whole(tree, child) for child in _children(tree, thread)],
     }
 
 
@@ -101,7 +102,7 @@ def _thread(tree: Tree, thread: str) -> Json:
         "graph": tree.graph and tree.graph.id,
         "rows": [_row(row) for row in timeline.rows(entries, summary["waits"])],
         "items": [
-            _item(tree, id, item)
+            _item(tree, id, item) | {"asker": item["thread"] != thread and _text(tree.threads[item["thread"]]["title"])}
             for id, item in tree.open_items().items()
             if thread in (tree.id, item["thread"]) or id == tree.halt
         ],

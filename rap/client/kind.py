@@ -14,6 +14,7 @@ from journal.slice import Slice
 from journal.store import Queued
 from rap.client import questions, sending
 from rap.models import RemoteCall
+from review import items
 from toolbox import outcomes
 from toolbox.remote import connector
 
@@ -147,7 +148,7 @@ class _Run:
             raise _Ended
         self._accepted()
         self.slice.cancel_timer(DEADLINE)
-        questions.withdraw(self.remote)
+        items.withdraw(self.remote.pk)
         early, self.memory.early, self.memory.phase, self.memory.question = self.memory.early, [], "subscribed", None
         for event in early:
             self._event(event)

@@ -19,7 +19,7 @@ def ask(
     """What the call must remember. A repeat of the open question changes nothing, and another replaces it."""
     if open and open["digest"] == digest(asked):
         return open
-    withdraw(remote)
+    items.withdraw(remote.pk)
     caller, expires_s = remote.task.caller, server and server.approval.expires_s
     assert caller
     item = items.file(
@@ -34,10 +34,6 @@ def ask(
         deadline=clock.after(expires_s) if expires_s else None,
     )
     return {"item": item.id, "digest": digest(asked), "response_url": asked.get("response_url")}
-
-
-def withdraw(remote: RemoteCall) -> None:
-    items.withdraw(remote.pk)
 
 
 def decided(remote: RemoteCall, asked: dict[str, Any], decision: dict[str, Any]) -> str | None:

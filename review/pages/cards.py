@@ -18,7 +18,7 @@ HEADINGS = {
     Item.Kind.QUESTION: "A question",
     Item.Kind.BUDGET: "The budget is spent",
     Item.Kind.TROUBLE: "Stopped by trouble",
-    Item.Kind.UPGRADE: "Tasks held by an upgrade",
+    Item.Kind.UPGRADE: "Tasks held since an upgrade or a restore",
 }
 
 

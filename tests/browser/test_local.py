@@ -69,7 +69,8 @@ def use(page, kind, keep=False, **fields):
         form.locator(f"[name={name}]").fill(value)
     form.locator("[name=keep]").set_checked(keep)
     form.locator(".primary").click()
-    expect(page.locator("#in-use")).to_be_visible()
+    expect(page.locator("#in-use")).to_contain_text("Threads use")
+    expect(form).not_to_have_attribute("aria-busy", "true")
 
 
 def start(page, request="Do the job."):
@@ -185,11 +186,18 @@ def test_bad_input_gets_a_plain_message_and_every_section_is_accessible(browser,
         told.to_contain_text(cause)
 
     hostile = "<img src=x onerror='window.ran=1'>"
-    fake.script(fail(401), call("graph_propose", cutoff(10) | {"reason": hostile}, text=hostile))
+    fake.script(fail(401), hang(), call("graph_propose", cutoff(10) | {"reason": hostile}, text=hostile))
     use(page, "openai", url=fake.openai_url, model=MODEL, key=KEY)
     thread = start(page, hostile)
     expect(page.locator("#items")).to_contain_text("Check the key")
     press(page, "Try again")
+    eventually(lambda: page.wait_for_timeout(20) or fake.hanging)
+    page.locator("#say textarea").fill("A draft.")
+    go(page, "Model")
+    press(page, "Stop using it")
+    use(page, "openai", url=fake.openai_url, model=MODEL, window="200,000")
+    page.goto(thread)
+    expect(page.locator("#say textarea")).to_have_value("A draft.")
     expect(page.locator("#items .lead")).to_have_text(hostile)
 
     devtools, origin = browser.new_cdp_session(page), site.removesuffix("/under/")

@@ -48,7 +48,7 @@ class Tab:
         url, headers, body = json.loads(request).values()
         with httpx.Client(verify=False, trust_env=False) as client:
             response = client.request("POST" if body else "GET", url, headers=headers, content=body)
-        if self.is_holding and body:
+        if self.is_holding:
             self.held.append(released := asyncio.Event())
             await released.wait()
         return json.dumps({"status": response.status_code, "body": response.text})

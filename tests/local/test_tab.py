@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import subprocess
@@ -11,7 +12,7 @@ from local import site
 from tests.local.conftest import Refused
 from tests.support.api import GRAPH, cutoff, entries, results, waits
 from tests.support.fake_provider import call, fail, say
-from tests.support.fake_provider.server import KEY
+from tests.support.fake_provider.server import KEY, MODEL
 
 
 def graph(tab, document=GRAPH, encoding="utf-8"):
@@ -103,6 +104,7 @@ def test_a_child_shares_the_budget_and_closing_its_parent_withdraws_its_question
         fake.billed,
         1,
     )
+    assert tab.thread(id)["child_threads"] == [tab.thread(child)]
     tab.act("close", thread=id)
     assert (tab.thread(child)["state"], tab.view()["open"]) == ("closed", 0)
     tab.act("delete", id=id)
@@ -178,3 +180,24 @@ def test_a_file_from_a_later_page_is_left_alone(tab):
         "idle",
     )
     tab.act("delete", id=id)
+
+
+def test_an_unreadable_log_is_not_written_over(tab):
+    (name,) = tab.disk
+    tab.disk[name] = later = tab.disk[name] + '{"format":2}\n'
+    tab.reopen()
+    assert (tab.disk[name], len(tab.view(section="outbound")["requests"])) == (later, 1)
+    tab.act("delete", id=name)
+
+
+def test_a_slow_look_up_does_not_undo_a_later_choice(tab, fake):
+    async def choose_and_forget():
+        fields = json.dumps({"kind": "openai", "model": MODEL, "url": fake.openai_url})
+        slow = asyncio.ensure_future(tab.door.act("use_model", fields))
+        await asyncio.sleep(0)
+        await tab.door.act("forget_model", "{}")
+        tab.held.pop().set()
+        return await slow
+
+    tab.is_holding = True
+    assert ("another choice" in tab.runner.run(choose_and_forget()), tab.view()["model"]) == (True, None)

@@ -95,3 +95,23 @@ def test_a_servers_schema_cannot_stall_a_slice_or_make_a_request():
     for schema in ({"$ref": "#"}, {"$ref": "http://127.0.0.1:1/schema"}, {"$defs": doubling, "$ref": "#/$defs/0"}):
         with pytest.raises(ToolError, match="cannot be used"):
             Declared(schema).validate({})
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"oneOf": [{"pattern": "^a"}, {"pattern": "^b"}]},
+        {"not": {"pattern": "^b"}},
+        {"if": {"pattern": "^b"}, "then": {"maxLength": 1}},
+    ],
+)
+def test_a_keyword_that_is_left_to_the_server_refuses_nothing(schema):
+    declared = Declared({"properties": {"a": {"type": "string", **schema}, "b": {"not": {"const": 1}}}})
+    assert declared.validate({"a": "ab"})
+    for wrong in ({"a": 1}, {"a": "ab", "b": 1}):
+        with pytest.raises(ToolError, match="do not fit"):
+            declared.validate(wrong)
+
+
+def test_an_argument_may_be_named_like_the_keyword_for_a_draft():
+    assert Declared({"properties": {"$schema": {}}, "additionalProperties": False}).validate({"$schema": "vega"})

@@ -13,6 +13,7 @@ def test_the_diagrams_are_those_of_the_machines_tables():
 
 
 def test_the_stated_limits_are_the_machines():
-    stated = [int(row.split("|")[2].replace(",", "")) for row in PAGE.partition("## Limits")[2].splitlines()[4:]]
+    table = (ROOT / "docs/limits.md").read_text().partition("## Threads\n\n")[2].splitlines()[2:12]
+    stated = [int(row.split("|")[2].replace(",", "")) for row in table]
     names = ["DEPTH", "CHILDREN", "OPEN_CALLS", "SUBSCRIPTIONS", "QUEUED_INPUTS", "REPEATS", "SENDS", "ATTEMPTS"]
-    assert stated == [*(getattr(limits, name) for name in names), limits.SLEEP_S // 86_400]
+    assert stated == [*(getattr(limits, name) for name in names), limits.CALLS_IN_A_REPLY, limits.SLEEP_S // 86_400]

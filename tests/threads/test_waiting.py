@@ -147,3 +147,7 @@ def test_an_unknown_window_is_trouble_that_names_the_setting(rig, agent, person,
     person.approve()
     rig.settle()
     assert (agent.thread(id)["reply"], model.requests[0].max_output) == ("Done.", 2000)
+
+
+def test_words_from_a_page_lead_back_to_a_relative_address(agent, alice):
+    assert alice.post(f"/threads/{agent.start()}/say", {"text": "More.", "back": "new"}).url == "new"

@@ -1,6 +1,7 @@
 """JSON Schemas: a server's for its tools' arguments, and the operator's for a rule's `when`. None is ever fetched."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -23,6 +24,8 @@ _NO_UNKNOWN_KEYWORDS = Draft202012Validator(
 )
 # Each can take any time over a small input, and this check runs in a slice. The server does its own.
 _LEFT_TO_THE_SERVER = ("pattern", "patternProperties", "uniqueItems", "unevaluatedProperties", "unevaluatedItems")
+# Each can refuse a value because a subschema accepts it, which it may do only for want of one of those.
+_NEGATING = ("not", "oneOf", "if", "contains")
 
 
 def sound_condition(schema: dict[str, Any]) -> dict[str, Any]:
@@ -72,7 +75,15 @@ class Declared(Parameters):
         return False  # a server may declare a default that it would refuse
 
     def _validator(self) -> Any:
-        draft, followed = _draft_of(self.schema), count()
+        draft, followed, skipped = _draft_of(self.schema), count(), 0
+
+        def skip(*_: Any) -> None:
+            nonlocal skipped
+            skipped += 1
+
+        def unless_unsure(check: Any, *given: Any) -> list[Any]:
+            before, errors = skipped, list(check(*given))
+            return errors if skipped == before else []
 
         def reference(*given: Any) -> Iterator[Any]:
             if next(followed) > MAX_REFERENCES:
@@ -83,14 +94,16 @@ class Declared(Parameters):
             if "patternProperties" not in schema:
                 yield from draft.VALIDATORS["additionalProperties"](validator, rule, instance, schema)
 
-        keywords: dict[str, Any] = dict.fromkeys((*_LEFT_TO_THE_SERVER, "$dynamicRef", "$recursiveRef"), lambda *_: ())
+        keywords: dict[str, Any] = dict.fromkeys((*_LEFT_TO_THE_SERVER, "$dynamicRef", "$recursiveRef"), skip)
+        keywords |= {name: partial(unless_unsure, check) for name in _NEGATING if (check := draft.VALIDATORS.get(name))}
         keywords |= {"$ref": reference, "additionalProperties": additional}
         bounded = validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
         return bounded(_without_drafts(self.schema), registry=_NOTHING)
 
 
 def _without_drafts(value: Any) -> Any:
-    """A `$schema` would bring the unbounded validator back for all that is under it."""
+    """A `$schema` would bring the unbounded validator back for all that is under it. A property of that name stays."""
     if isinstance(value, dict):
-        return {key: _without_drafts(each) for key, each in value.items() if key != "$schema"}
+        kept = (key for key, each in value.items() if not (key == "$schema" and isinstance(each, str)))
+        return {key: _without_drafts(value[key]) for key in kept}
     return [_without_drafts(each) for each in value] if isinstance(value, list) else value

@@ -9,7 +9,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping
 
 from lab.engines.prover.program import Operation, Program, Range
-from lab.engines.prover.singles import single
+from lab.graph.floats import single
 
 Ranges = Mapping[int, Range]
 

@@ -7,7 +7,7 @@ from lab.engines.prover.claim import Deadline
 from lab.engines.prover.intervals import Ranges, computed, hull, magnitude, within
 from lab.engines.prover.linear import Chain, LinearPart
 from lab.engines.prover.program import Program, Range
-from lab.engines.prover.singles import single
+from lab.graph.floats import single
 
 # A little under the largest float32, so that every end of a range has a finite neighbour.
 LARGEST = 3e38

@@ -6,8 +6,8 @@ from fractions import Fraction
 from typing import Literal
 
 from lab.engines.prover.claim import Claim, Deadline
-from lab.engines.prover.singles import single
 from lab.graph.circuit import Circuit
+from lab.graph.floats import single
 
 # A longer line keeps no order: each read of it is any value that it could hold.
 LONGEST_EXACT_LINE = 32

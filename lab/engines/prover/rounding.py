@@ -13,7 +13,7 @@ import numpy as np
 
 from lab.engines.prover.intervals import Ranges, is_point, rounding_error
 from lab.engines.prover.program import Program, Range
-from lab.engines.prover.singles import single
+from lab.graph.floats import single
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The firmware's arithmetic: float32, rounded to nearest after every operation."""
 
 import math
-import struct
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,16 +10,6 @@ from itertools import repeat
 from numpy import float32
 
 from lab.graph.floats import Floats
-
-_SINGLE = struct.Struct("<f")
-
-
-def single(value: float) -> float:
-    """The nearest float32. A double's sum or product of two float32s, rounded by this, is their float32 result."""
-    try:
-        return float(_SINGLE.unpack(_SINGLE.pack(value))[0])
-    except OverflowError:
-        return math.copysign(math.inf, value)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,11 @@
+import random
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+import httpx
 import pytest
 
-from journal.outbox.urls import parse
+from journal.outbox.urls import DEFAULT_PORTS, parse
 
 
 @pytest.mark.parametrize(
@@ -38,3 +43,26 @@ def test_a_doubtful_url_is_refused_without_being_quoted(start):
 
 def test_the_longest_url_passes_and_its_repr_hides_the_path():
     assert "hush" not in repr(parse("http://a.example/hush".ljust(2048, "x")))
+
+
+def test_a_damaged_url_is_refused_or_read_as_two_other_parsers_read_it():
+    sound = ["https://runtime.example:8443/a?b=c", "http://127.0.0.1:9000", "http://[::1]/x", "HTTP://A.b_c.test./"]
+    pieces = [*"@:/?#[]\\%. \t\0-_0189afx", "", "//", "::", "0x7f", "%2e", "\u3002", "\u0661", "\ud800", "evil.test"]
+    dice, accepted = random.Random(1), 0
+    for _ in range(20_000):
+        url = dice.choice(sound)
+        for _ in range(dice.randint(1, 3)):
+            at = dice.randrange(len(url) + 1)
+            url = url[:at] + dice.choice(pieces) + url[at + dice.randint(0, 2) :]
+        try:
+            target = parse(url)
+        except ValueError:
+            continue
+        accepted += 1
+        for scheme, host, port in (
+            ((x := urlsplit(url)).scheme, x.hostname, x.port),
+            ((y := httpx.URL(url)).scheme, y.host, y.port),
+        ):
+            same = str(ip_address(host)) if target.is_literal else host
+            assert (scheme, same, port or DEFAULT_PORTS[scheme]) == (target.scheme, target.host, target.port), url
+    assert accepted > 1000

@@ -15,7 +15,8 @@ from lab.engines.prover.intervals import rounding_error
 from lab.engines.prover.invariant import guess
 from lab.engines.prover.program import Operation, record
 from lab.engines.prover.replay import Driven, outputs
-from lab.engines.prover.singles import Singles, single
+from lab.engines.prover.singles import Singles
+from lab.graph.floats import single
 from lab.graph.kinds import KINDS
 from tests.lab.engines.test_prover import CLAIMS, named, request
 from tests.lab.graph.documents import graph, node

@@ -5,6 +5,7 @@ from flowrs.text import to_json
 from lab.graph.check import problems
 from lab.graph.kinds import KINDS
 from lab.graph.parameters import Frequency, Number, Values
+from lab.graph.patch import merge
 from lab.graph.run import run
 from lab.graph.summary import summarize
 from tests.lab.graph.documents import graph, node
@@ -78,3 +79,12 @@ def test_an_odd_value_in_any_field_of_any_kind_is_refused_or_runs():
             for value in ODD_VALUES:
                 odd = {**node(name, source, **numbers), key: value}
                 assert_refused_or_runs(graph(x=node("noise"), y=odd, out=node("scope", "y")))
+
+
+@repeatable
+@given(sound_graphs(), JSON)
+def test_any_patch_at_any_depth_is_refused_or_runs_and_leaves_its_graph_alone(document, value):
+    before = to_json(document)
+    for patch in (value, {"nodes": value}, {"nodes": {"n0": value}}, {"nodes": {"n0": {"in": value}}}):
+        assert_refused_or_runs(merge(document, patch))
+    assert to_json(document) == before

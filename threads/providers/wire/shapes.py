@@ -4,6 +4,7 @@ import json
 from typing import Any, TypeGuard, TypeVar
 
 from flowrs.text import from_json
+from lab.graph.patch import merge
 
 MAX_COUNT = 10**10  # far past any window; a larger count could overflow a budget's column
 
@@ -40,11 +41,6 @@ def mended(value: T) -> T:
 
 
 def patched(target: Any, patch: dict[str, Any]) -> dict[str, Any]:
-    """RFC 7386: objects merge and null removes, so an operator can take out a field that their server refuses."""
-    merged = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = patched(merged.get(key), value) if isinstance(value, dict) else value
+    """A merge patch, where null removes, so an operator can take out a field that their server refuses."""
+    merged: dict[str, Any] = merge(target, patch)
     return merged

@@ -1,0 +1,49 @@
+"""Copying every row of the journal into another database."""
+
+from itertools import islice
+from typing import Any
+
+from django.apps import apps
+from django.core.management import call_command
+from django.core.management.base import CommandError
+from django.core.management.color import no_style
+from django.db import connection, connections
+
+from flowrs.config import config
+from journal.models import Worker
+
+TARGET = "target"
+ROWS_AT_ONCE = 200
+
+
+def require_a_journal() -> None:
+    if not config().journal or not connection.introspection.table_names():
+        raise CommandError("FLOWRS_JOURNAL holds no journal. Check its path, or run this in the server's folder.")
+
+
+def require_no_worker() -> None:
+    if Worker.objects.alive().exists():
+        raise CommandError("A worker is using this journal. Stop every flowRS process, and wait 8 s after a kill.")
+
+
+def aim_at(database: dict[str, Any]) -> None:
+    connections.settings[TARGET] = connections.configure_settings({"default": database})["default"]
+
+
+def make_tables() -> None:
+    call_command("migrate", database=TARGET, verbosity=0, interactive=False, skip_checks=True)
+
+
+def copy_rows() -> int:
+    """Needs a transaction on each side."""
+    target, models, total = connections[TARGET], apps.get_models(include_auto_created=True), 0
+    # Migrating made permissions of its own, under ids that the users' rows would not match.
+    target.check_constraints()
+    target.ops.execute_sql_flush(target.ops.sql_flush(no_style(), [model._meta.db_table for model in models]))
+    for model in models:
+        rows = model._base_manager.iterator(ROWS_AT_ONCE)
+        while batch := list(islice(rows, ROWS_AT_ONCE)):
+            model._base_manager.using(TARGET).bulk_create(batch)
+            total += len(batch)
+    target.ops.execute_sql_flush(target.ops.sequence_reset_sql(no_style(), models))
+    return total

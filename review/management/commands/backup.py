@@ -1,0 +1,55 @@
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import DatabaseError, connection, connections, transaction
+
+from flowrs import migrating, sql
+from journal import copying
+from journal.copying import TARGET
+from review import restoring
+
+
+class Command(BaseCommand):
+    help = "Write the journal, as it is at one moment, to a new SQLite file. Safe on a running server."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", metavar="FILE", type=Path)
+
+    def handle(self, *arguments: Any, file: Path, **options: Any) -> None:
+        if file.exists():
+            raise CommandError(f"{file} exists already, and a backup overwrites nothing. Name a new file.")
+        try:
+            copying.require_a_journal()
+            if migrating.is_behind():
+                raise CommandError("An earlier release wrote this journal. Back it up with that one.")
+            with tempfile.TemporaryDirectory(dir=file.parent, prefix=".backup-") as folder:
+                (partial := Path(folder, "journal.db")).touch(mode=0o600)
+                held = _write(partial)
+                with partial.open("rb") as written:
+                    os.fsync(written.fileno())
+                partial.rename(file)
+        except (OSError, DatabaseError) as error:
+            raise CommandError(f"No backup was written to {file}: {getattr(error, 'strerror', error)}") from None
+        size = file.stat().st_size / 1e6
+        self.stdout.write(f"Wrote {file}, {size:,.1f} MB. Tasks that will be held if it is restored: {held:,}.")
+
+
+def _write(path: Path) -> int:
+    # With no write-ahead log, so that it is one file. secure_delete: the sessions that `hold` deletes are secrets.
+    options = {"init_command": "PRAGMA secure_delete=ON"}
+    copying.aim_at({"ENGINE": "django.db.backends.sqlite3", "NAME": str(path), "OPTIONS": options})
+    try:
+        if sql.on_postgres():
+            copying.make_tables()
+            with transaction.atomic(TARGET), transaction.atomic(), connection.cursor() as cursor:
+                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+                copying.copy_rows()
+        else:
+            sql.run("VACUUM INTO %s", str(path))
+        return restoring.hold(TARGET)
+    finally:
+        connections[TARGET].close()

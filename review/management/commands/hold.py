@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand
+from django.db import DEFAULT_DB_ALIAS
+
+from flowrs.migrating import migrate
+from journal import copying
+from review import restoring
+
+
+class Command(BaseCommand):
+    help = "Hold every task of a journal that was restored from anything but `flowrs backup`. Run it before serving."
+    requires_system_checks = []
+
+    def handle(self, *arguments: Any, **options: Any) -> None:
+        copying.require_a_journal()
+        migrate()
+        copying.require_no_worker()
+        self.stdout.write(f"Tasks that are held until a person resumes them: {restoring.hold(DEFAULT_DB_ALIAS):,}.")

@@ -1,0 +1,150 @@
+"""Every journal in journals/ opens, migrates and goes on. To add one: TEST_SAVE=1 pytest -k sample_has."""
+
+import json
+import os
+import re
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from django.apps import apps
+from django.contrib.contenttypes.models import ContentType
+from django.db import connection
+from django.test import Client
+
+from audit.verify import verify
+from flowrs import clock
+from flowrs.actors import SYSTEM
+from flowrs.migrating import migrate
+from journal import registry
+from journal.models import Artefact, Task, Worker
+from journal.outbox import sender
+from lab.models import Recording
+from review import accounts, agents
+from review.models import Item
+from tests.remote.conftest import connect, servers  # noqa: F401
+from tests.remote.test_rap import Clock
+from tests.support.api import GRAPH, REFUND, Api, entries, results
+from tests.support.fake_provider import call, fail, say
+from tests.support.receiver import answer
+from tests.support.scenes import SCENES
+from tests.support.tools import runs
+
+pytestmark = pytest.mark.skipif("TEST_JOURNAL" in os.environ, reason="the samples are SQLite's")
+
+JOURNALS = Path(__file__).parent / "journals"
+WAITS = {"person", "tool", "timer", "child", "event", "model"}
+
+
+def test_the_sample_has_every_kind_of_row_and_wait(rig, agent, person, model, runtime, ask, connect, configure):  # noqa: F811
+    def thread(title, *steps, until=rig.settle, **fields):
+        model.script(*steps)
+        tools = [name for step in steps for name, _ in getattr(step, "calls", ())]
+        id = agent.start(title=title, tools=[*tools, "sleep"] if title == "parent" else tools, **fields)
+        until()
+        return id
+
+    configure(FLOWRS_MCP_HTTP_PROFILE="full")
+    with Clock() as remote:
+        connect(rapServers={"clock": {"url": remote.origin, "approval": {"never": ["*"]}}})
+        thread("remote", call("clock__now", {}))
+    for name, (step, fields) in SCENES.items():
+        thread(name, step, **fields)
+    thread("timer", call("sleep", {"seconds": 600}))
+    thread("event", call("sleep_until_event_or_input", {}), subscriptions=["bench"])
+    model.respond = lambda seen: call("sleep", {"seconds": 600}) if "You are the child" in seen.text else say("Done.")
+    thread("parent", call("spawn_thread", {"instructions": "Sleep."}))
+    agent.close(thread("closed", say("Done.")))
+    proved = thread("proved", call("graph_prove", {"node": "out", "low": -2, "high": 2}), graph=GRAPH)
+    workspace = json.loads(ask("workspace_open"))["workspace"]
+    ask("session_acquire", {"workspace": workspace})
+    runtime.invoke("rap_watch_task", {"call": runtime.invoke("refund", REFUND, id="gated")})
+    runtime.cancel("a call that is yet to come")
+    rig.settle()
+    runtime.receiver.script(answer(503))
+    runtime.invoke("lookup", id="retried")
+    rig.settle()
+    thread("retry", fail(503))
+    thread("cut off", call("send_mail", {"to": "a"}), until=rig.until_a_tool_is_out)
+    agent.start(title="ready", tools=[])
+
+    agents.issue("ada", actor=SYSTEM)
+    accounts.new_link(accounts.add("alice", "reviewer", actor=SYSTEM), actor=SYSTEM)
+    Client().post("/sign-in/", {"username": "alice", "password": "wrong"})
+    Recording.objects.create(id="rc-sample", owner="agent", values=[0.5])
+    Artefact.objects.create(id="af-sample", task_id=proved, name="a.bin", media_type="text/plain", data=b"\0\xff")
+    Worker.objects.create(id="wk-sample", build="first", leased_until=clock.now())
+
+    ours = [each for each in apps.get_models() if not each.__module__.startswith("django")]
+    assert [each.__name__ for each in ours if not each._meta.proxy and not each.objects.exists()] == []
+    assert set(Task.objects.values_list("kind", flat=True)) == set(registry.kinds)
+    assert {wait["kind"] for task in Task.objects.all() for wait in task.waits} == WAITS
+    assert set(Item.objects.values_list("kind", flat=True)) == set(Item.Kind.values) - {"upgrade"}  # filed on opening
+    if os.environ.get("TEST_SAVE"):
+        facts = {"at": clock.iso(clock.now()), "origin": runtime.receiver.origin, "call": remote.sent("/invoke")[0]}
+        with open(JOURNALS / f"{len(list(JOURNALS.iterdir())) + 1}.sql", "x") as file:
+            print(f"-- {json.dumps(facts)}", *connection.connection.iterdump(), sep="\n", file=file)
+
+
+@pytest.fixture(params=sorted(JOURNALS.iterdir()), ids=lambda path: path.name)
+def sample(request, rig):
+    """The sample in place of the tests' journal, at the time when it was written."""
+    text = request.param.read_text()
+    with closing(sqlite3.connect(":memory:")) as old, closing(sqlite3.connect(":memory:")) as ours:
+        old.executescript(text)
+        connection.ensure_connection()
+        connection.connection.backup(ours)
+        old.backup(connection.connection)
+        ContentType.objects.clear_cache()
+        facts = json.loads(re.match("-- (.*)", text)[1])
+        rig.traveller.move_to(datetime.fromisoformat(facts["at"]))
+        yield facts
+        ours.backup(connection.connection)
+        ContentType.objects.clear_cache()
+
+
+def test_an_old_journal_opens_and_all_its_work_goes_on(sample, rig, agent, person, model, configure, monkeypatch):
+    delivered = []
+    monkeypatch.setattr(
+        sender, "post", lambda _, __, body, ___: delivered.append(json.loads(body)) or sender.Outcome("", 200)
+    )
+    configure(FLOWRS_BUILD="later", FLOWRS_RAP_CALLBACK_ORIGINS=sample["origin"])
+    migrate()
+    ids = {thread["title"]: thread["id"] for thread in agent.ok("GET", "/api/threads")["results"]}
+    assert {agent.thread(id)["state"] for id in ids.values()} == {"held", "closed"}
+    rig.crash()
+    rig.chores()
+    for item in person.items():
+        person.approve(item, **{"decision": "answer", "text": "rev C"} if item["kind"] == "question" else {})
+    agent.event(ids["event"], "bench", {"volts": 3})
+    asked = sample["call"]
+    result = {"type": "tool_result", "group_id": asked["group_id"], "id": asked["id"], "text": "Noon."}
+    assert Api(None).post(urlsplit(asked["callback_url"]).path, result).status_code == 200
+    rig.pass_time(seconds=601)
+    rig.settle()
+
+    threads = {title: agent.thread(id) for title, id in ids.items()}
+    unfinished = {title: each["state"] for title, each in threads.items() if each["state"] != "idle"}
+    assert unfinished == {"closed": "closed", "Sleep.": "closed", "event": "waiting", "budget": "waiting"}
+    for title, told in {
+        "refund": "Refunded 250",
+        "proposal": "now at version 2",
+        "question": "rev C",
+        "budget": "Found a.",
+        "timer": "Slept",
+        "remote": "Noon.",
+        "proved": "proved",
+        "cut off": "possibly have happened",
+    }.items():
+        assert told in results(threads[title])[0], title
+    assert [len(entries(threads[title], "event")) for title in ("event", "parent")] == [1, 1]
+    assert sorted(each["tool"] for each in runs()) == ["lookup", "refund", "refund"]
+    answers = {each["id"]: each["text"] for each in delivered if each["type"] == "tool_result"}
+    assert (answers, any(each.get("final") for each in delivered)) == (
+        {"gated": "Refunded 250 on A-17.", "retried": "Found a."},
+        True,
+    )
+    assert (verify().fault, bytes(Artefact.objects.get(id="af-sample").data)) == (None, b"\0\xff")
