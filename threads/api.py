@@ -60,11 +60,12 @@ class OneThread(Route):
 class ThreadEvents(Route):
     @extend_schema(
         parameters=[shapes.EventsQuery, OpenApiParameter("Last-Event-ID", int, OpenApiParameter.HEADER)],
-        responses={(200, "text/event-stream"): str, 204: None},
+        responses={(200, "text/event-stream"): shapes.StreamedEvent, 204: None},
     )
     def get(self, request: Request, id: str) -> HttpResponse:
         """Each history entry as a message whose id is its `seq`, and a `state` event whenever that changes."""
-        resumed = request.headers.get("Last-Event-ID") or str(self.query(shapes.EventsQuery)["after"])
+        after = self.query(shapes.EventsQuery)["after"]
+        resumed = request.headers.get("Last-Event-ID") or str(after)
         if not re.fullmatch("[0-9]{1,10}", resumed):
             raise Refusal(400, "Last-Event-ID: Must be the id of an event of this stream, a whole number.")
         cursor = getattr(request, "scope", {}).get("cursor", (int(resumed), None))

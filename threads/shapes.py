@@ -83,6 +83,12 @@ class EventsQuery(Shape):
     after = serializers.IntegerField(min_value=0, max_value=2**31 - 1, default=0, help_text="Only later entries.")
 
 
+class StreamedEvent(serializers.Serializer[Any]):
+    id = serializers.CharField(required=False, help_text="The entry's `seq`.")
+    event = serializers.CharField(required=False, help_text="`state`, or absent for an entry.")
+    data = serializers.CharField(help_text="As JSON: the entry, or the thread's `state` and `waiting_on`.")
+
+
 class HistoryQuery(EventsQuery):
     wait = serializers.IntegerField(min_value=0, default=0, help_text=f"Seconds to wait for one, up to {MAX_WAIT_S}.")
 

@@ -30,3 +30,9 @@ class WithProblems(AutoSchema):
             content = {CONTENT_TYPE: {"schema": self.resolve_serializer(Problem(), "response").ref}}
             operation["responses"]["default"] = {"description": "A refusal.", "content": content}
         return operation
+
+    def _map_serializer_field(self, *arguments: Any, **options: Any) -> Any:
+        schema = super()._map_serializer_field(*arguments, **options)  # type: ignore[no-untyped-call]
+        if schema and {} in schema.get("oneOf", ()):  # "any JSON or null", which null would fail by being both
+            del schema["oneOf"]
+        return schema

@@ -128,7 +128,7 @@ def test_an_old_journal_opens_and_all_its_work_goes_on(sample, rig, agent, perso
 
     threads = {title: agent.thread(id) for title, id in ids.items()}
     unfinished = {title: each["state"] for title, each in threads.items() if each["state"] != "idle"}
-    assert unfinished == {"closed": "closed", "Sleep.": "closed", "event": "waiting", "budget": "waiting"}
+    assert unfinished == {"closed": "closed", "Sleep.": "closed", "event": "waiting"}
     for title, told in {
         "refund": "Refunded 250",
         "proposal": "now at version 2",

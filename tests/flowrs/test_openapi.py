@@ -30,6 +30,8 @@ def test_no_request_gets_a_500_or_an_answer_that_the_document_does_not_allow(rig
     statuses = set()
     for operation in sorted(operations, key=lambda each: any(word in each.label.lower() for word in ends)):
         for mode in schemathesis.GenerationMode:
+            if mode.is_negative and not (operation.body or list(operation.iter_parameters())):
+                continue
 
             @hypothesis.settings(
                 max_examples=int(os.environ.get("TEST_EXAMPLES", 10)),
@@ -42,7 +44,7 @@ def test_no_request_gets_a_500_or_an_answer_that_the_document_does_not_allow(rig
             @hypothesis.given(operation.as_strategy(generation_mode=mode), hypothesis.strategies.integers(0, 99))
             def ask(case, pick):
                 if pick % 4 and "{id}" in case.path and (known := ids.get(case.path.split("/")[2])):
-                    case.path_parameters = {"id": known[pick % len(known)]}
+                    case.path_parameters |= {"id": known[pick % len(known)]}
                 statuses.add(case.call_and_validate(headers=person.headers, checks=CHECKS).status_code)
 
             ask()

@@ -64,6 +64,8 @@ def test_with_no_settings_the_server_refuses_and_keeps_nothing(server):
 
 def test_the_demo_goes_from_an_empty_folder_to_an_applied_proposal(server):
     server.settings = {}
+    if installed := os.environ.get("TEST_INSTALLED"):  # by .ci/wheel
+        server.program, server.settings = [installed], {"PYTHONPATH": ""}
     server.start(command="demo")
     link = eventually(lambda: re.search(r"http\S+/sign-in/\S+", server.log))[0]
     browser = server.client
@@ -75,7 +77,9 @@ def test_the_demo_goes_from_an_empty_folder_to_an_applied_proposal(server):
     browser.get(link)
     inbox = submit(link).text
     assert ("cutoff_hz" in inbox, "Simulated model" in inbox) == (True, True)
-    assert browser.get(re.search(r'href="(\S+\.css)"', inbox)[1]).status_code == 200
+    for page in (inbox, browser.get("/admin/").text):
+        assets = re.findall(r'"(/static/\S+)"', page)
+        assert {browser.get(each).status_code for each in assets} == {200}
     submit(re.search(r'action="(\S+/decide)"', inbox)[1], decision="approve")
     (thread,) = eventually(lambda: browser.get("/api/threads?state=idle").json()["results"])
     assert "version 2" in thread["reply"]

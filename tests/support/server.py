@@ -87,6 +87,8 @@ class Remote(Api):
 
 
 class Server:
+    program = (sys.executable, "-P", "-m", "flowrs")
+
     def __init__(self, folder, journal, **settings):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
@@ -110,7 +112,7 @@ class Server:
 
     def spawn(self, *arguments):
         with open(self.folder / "server.log", "a") as log:
-            command = [sys.executable, "-P", "-m", "flowrs", *arguments]
+            command = [*self.program, *arguments]
             environment = clean_environment(**self.settings)
             return psutil.Popen(command, cwd=self.folder, env=environment, stdout=log, stderr=log)
 
