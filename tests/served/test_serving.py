@@ -1,3 +1,4 @@
+import os
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
