@@ -86,7 +86,7 @@ class EventsQuery(Shape):
 class StreamedEvent(serializers.Serializer[Any]):
     id = serializers.CharField(required=False, help_text="The entry's `seq`.")
     event = serializers.CharField(required=False, help_text="`state`, or absent for an entry.")
-    data = serializers.CharField(help_text="As JSON: the entry, or the thread's `state` and `waiting_on`.")
+    data = serializers.CharField(help_text="As JSON: the entry, or the thread's `state` and `waiting_on`.")  # type: ignore[assignment]
 
 
 class HistoryQuery(EventsQuery):

@@ -54,11 +54,11 @@ class EntryRow:
 
     @property
     def kind(self) -> str:
-        return self.entry.kind
+        return str(self.entry.kind)
 
     @property
     def key(self) -> int:
-        return self.entry.seq
+        return int(self.entry.seq)
 
 
 def rows(entries: Iterable[Entry], waits: list[dict[str, str]]) -> list[CallRow | EntryRow]:
