@@ -22,7 +22,7 @@ from django.views.decorators.http import require_POST, require_safe
 from audit import export, log
 from audit.models import Entry
 from audit.verify import verify
-from flowrs.actors import RESERVED_NAMES, Actor
+from flowrs.actors import Actor, name_of
 from flowrs.admin import ReadOnlyAdmin, WhenFilter, as_written, link, time_column
 from flowrs.config import config
 from flowrs.refusals import Refusal
@@ -139,8 +139,7 @@ def _with_its_entry(view: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _record(request: HttpRequest, account: Any, verb: str, **data: Any) -> None:
-    name = request.user.get_username()
-    actor = Actor("person", f"user:{name}" if name in RESERVED_NAMES else name)
+    actor = Actor("person", name_of(request.user))
     log.record(f"{account._meta.model_name}.{verb}", str(account), actor=actor, id=account.pk, **data)
 
 

@@ -34,7 +34,9 @@ def sees_all(viewer: str) -> bool:
 
 def of_user(user: Any) -> Actor | None:
     """A signed-in user is a person only with the permission to decide."""
-    if not user.has_perm(DECIDE):
-        return None
-    name = user.get_username()
-    return Actor("person", f"user:{name}" if name in RESERVED_NAMES else name)
+    return Actor("person", name_of(user)) if user.has_perm(DECIDE) else None
+
+
+def name_of(user: Any) -> str:
+    name: str = user.get_username()
+    return f"user:{name}" if name in RESERVED_NAMES else name

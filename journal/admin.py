@@ -8,18 +8,13 @@ from django.db.models import Case, F, Q, QuerySet, Value, When
 from django.http import HttpRequest
 
 import journal.outbox.admin  # noqa: F401 (Django looks for admin pages in this module only)
-from flowrs import actors, build, clock
+from flowrs import actors, build
 from flowrs.admin import AT_ONCE, WhenFilter, WorkAdmin, as_written, badge, link, time_column
 from flowrs.refusals import Refusal
 from journal import actions, registry
 from journal.models import Task, Worker
 
 ERASED = "Erased with its task."
-
-
-def is_erased(task: Task) -> bool:
-    """True from the moment that its erasure is due, which is before the rows are gone."""
-    return bool(task.erased_at or (task.erase_at and task.erase_at <= clock.now()))
 
 
 def waiting_on(task: Task) -> str | None:
@@ -117,14 +112,14 @@ class TaskAdmin(ResumableAdmin):
 
     @admin.display(description="waiting on")
     def waits_in_brief(self, task: Task) -> str | None:
-        return None if is_erased(task) else waiting_on(task)
+        return None if task.is_erased else waiting_on(task)
 
     @admin.display(description="waiting on")
     def waits_in_full(self, task: Task) -> str:
-        return ERASED if is_erased(task) else as_written(task.waits)
+        return ERASED if task.is_erased else as_written(task.waits)
 
     def links(self, request: HttpRequest, obj: Task) -> list[str | None]:
-        has_thread = obj.kind == "thread" and not is_erased(obj)
+        has_thread = obj.kind == "thread" and not obj.is_erased
         return [
             link(request, "Timeline", "thread", obj.id) if has_thread else None,
             link(request, "Thread", "admin:threads_thread_change", obj.id) if has_thread else None,

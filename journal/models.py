@@ -179,6 +179,11 @@ class Task(models.Model):
         return self.ended_at is None or (self.erase_at is not None and self.erase_at > clock.now())
 
     @property
+    def is_erased(self) -> bool:
+        """True from the moment that its erasure is due, which is before the rows are gone."""
+        return bool(self.erased_at or (self.erase_at and self.erase_at <= clock.now()))
+
+    @property
     def is_restored(self) -> bool:
         return self.build in (RESTORED, RESTORED_FOR_ANY)
 

@@ -5,7 +5,6 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 
-from flowrs import clock
 from flowrs.actors import Actor
 from flowrs.text import to_json
 from journal import queue, store
@@ -27,7 +26,7 @@ def task_read(call: Call, task: str) -> str:
     if not (found := Task.objects.seen_by(call.owner).filter(id=task).select_related("invocation").first()):
         raise ToolError(NO_SUCH_TASK)
     read = _standing(task, found.shown_state(Worker.objects.builds()), found.phase) | {"kind": found.kind}
-    if found.erased_at or (found.erase_at and found.erase_at <= clock.now()):
+    if found.is_erased:
         read["erased"] = True
     elif hasattr(found, "invocation") and found.invocation.result is not None:
         read["result"] = found.invocation.result

@@ -18,7 +18,7 @@ from flowrs import actors
 from flowrs.admin import AT_ONCE, WhenFilter, WorkAdmin, as_written, badge, link, time_column
 from flowrs.refusals import Refusal
 from flowrs.web import hidden
-from journal.admin import ERASED, is_erased
+from journal.admin import ERASED
 from review.api import MAX_TEXT
 from review.deciding import decide
 from review.kinds import ENDS, Decision, kinds, stale_among
@@ -41,10 +41,6 @@ class Card:
     item: Item
 
     @property
-    def erased(self) -> bool:
-        return bool(self.item.task and is_erased(self.item.task))
-
-    @property
     def stale(self) -> bool:
         return bool(stale_among([self.item]))
 
@@ -54,7 +50,7 @@ class Card:
 
     @property
     def decisions(self) -> tuple[str, ...]:
-        return kinds[self.item.kind].decisions if self.item.is_open and not self.erased else ()
+        return kinds[self.item.kind].decisions if self.item.is_open and not self.item.is_erased else ()
 
     @property
     def evidence(self) -> dict[str, Any]:
@@ -85,9 +81,9 @@ class ItemAdmin(WorkAdmin):
         return _OPEN_FIELDS if obj and obj.is_open else self.fields
 
     def links(self, request: HttpRequest, obj: Item) -> list[str | None]:
-        has_thread = obj.thread and not Card(obj).erased
+        has_thread = obj.thread and not obj.is_erased
         return [
-            None if Card(obj).erased else link(request, "Open in the inbox", "item", obj.id),
+            None if obj.is_erased else link(request, "Open in the inbox", "item", obj.id),
             link(request, "Thread", "admin:threads_thread_change", obj.thread) if has_thread else None,
             link(request, "Task", "admin:journal_task_change", obj.task_id) if obj.task_id else None,
             link(request, "Deliveries", "admin:journal_delivery_changelist", q=obj.id),
@@ -111,7 +107,7 @@ class ItemAdmin(WorkAdmin):
 
     @admin.display(description="decision")
     def whole_decision(self, item: Item) -> str:
-        if Card(item).erased:
+        if item.is_erased:
             return ERASED
         return as_written({name: value for name, value in (item.decision or {}).items() if value not in (None, "")})
 

@@ -75,6 +75,10 @@ class Item(models.Model):
         return self.state == self.State.OPEN
 
     @property
+    def is_erased(self) -> bool:
+        return bool(self.task and self.task.is_erased)
+
+    @property
     def approvals(self) -> list[str]:
         return [vote["by"] for vote in self.votes]
 

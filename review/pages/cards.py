@@ -6,7 +6,6 @@ from typing import Any
 
 from django.utils.text import Truncator
 
-from flowrs import clock
 from flowrs.templatetags.text import spend
 from flowrs.text import to_json
 from flowrs.web import hidden
@@ -58,11 +57,6 @@ class Card(Row):
     @cached_property
     def stale(self) -> bool:
         return bool(stale_among([self.item]))
-
-    @property
-    def erased(self) -> bool:
-        task = self.item.task
-        return bool(task and (task.erased_at or (task.erase_at and task.erase_at <= clock.now())))
 
     @cached_property
     def evidence(self) -> dict[str, Any]:

@@ -50,6 +50,16 @@ def test_a_rule_reads_the_arguments_at_every_door(rig, runtime, person, ask, sma
     assert person.item()["arguments"] == {"text": "home"}
 
 
+def test_no_call_leaves_while_the_audit_file_cannot_be_written(rig, agent, model, small, audit_file):
+    calls = small()
+    model.script(call("small__echo", {"text": "é"}))
+    id = agent.start()
+    audit_file.mkdir()
+    rig.settle()
+    (result,) = results(agent.thread(id))
+    assert ("FLOWRS_AUDIT_LOG) cannot be written, so nothing was done" in result, calls()) == (True, [])
+
+
 def test_an_unsafe_call_that_a_crash_cuts_off_is_not_sent_again(rig, agent, model, small):
     calls = small(repeatable=["echo"])
     model.script(call("small__misbehave", {}), call("small__echo", {"text": "again"}))
