@@ -120,5 +120,5 @@ def _plan(document: dict[str, Any]) -> tuple[dict[str, Any], str, float] | None:
 def _compared(before: dict[str, Any], after: dict[str, Any]) -> str:
     name = next(iter(before["sinks"]))
     old, new = before["sinks"][name], after["sinks"][name]
-    peak, rms = (f"from {old[figure]} to {new[figure]}" for figure in ("max", "rms"))
-    return f"In a run, the peak of {name} goes {peak}, and its RMS {rms}."
+    highest, rms = (f"from {old[figure]} to {new[figure]}" for figure in ("max", "rms"))
+    return f"In a run, the maximum of {name} goes {highest}, and its RMS {rms}."
