@@ -117,5 +117,5 @@ class Health(APIView):
         except DatabaseError:
             raise Refusal(503, "The journal (FLOWRS_JOURNAL) does not answer.") from None
         if not workers:
-            raise Refusal(503, "No worker of this build is alive. Start one with `flowrs worker`.")
+            raise Refusal(503, "No worker of this build has reported. Run `flowrs worker`, or look for a full disk.")
         return Response({"status": "ok", "build": build.current(), "workers": workers})

@@ -1,5 +1,6 @@
 import re
 
+from local import parts
 from tests.support.api import GRAPH, entries
 from tests.support.fake_provider import call
 from threads import pages
@@ -77,3 +78,14 @@ def test_resume_download_close_and_delete(alice, agent, configure):
     assert download["Content-Disposition"].startswith("attachment")
     assert "is closed" in alice.post(f"/threads/{id}/close", follow=True).text
     assert "No threads yet" in alice.post(f"/threads/{id}/delete", follow=True).text
+
+
+def test_the_browser_page_is_linked_only_once_it_can_be_served(alice, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    absent = alice.get("/local/")
+    assert (absent.status_code, "export-local" in absent.text) == (503, True)
+    assert 'href="/local/"' not in alice.get("/threads/").text
+    for path in parts.paths().values():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    assert (alice.get("/local/").status_code, 'href="/local/"' in alice.get("/threads/").text) == (200, True)
