@@ -14,6 +14,10 @@ def wilson(passed: int, runs: int) -> tuple[float, float]:
     return round(max(middle - half, 0) / (runs + Z**2), 4), round((middle + half) / (runs + Z**2), 4)
 
 
+def _has_an_empty_reply(line: Json) -> bool:
+    return any(not (answer["text"] or answer["calls"]) for answer in line["answers"])
+
+
 def of(lines: list[Json]) -> Json:
     sets = []
     for name in dict.fromkeys(line["set"] for line in lines):
@@ -21,6 +25,7 @@ def of(lines: list[Json]) -> Json:
         failures = Counter(line["failure"] for line in runs if line["failure"])
         passed = len(runs) - failures.total()
         counts = {"passed": passed, "runs": len(runs), "read_the_event": sum(line["read_the_event"] for line in runs)}
+        counts["passed_with_an_empty_reply"] = sum(not line["failure"] and _has_an_empty_reply(line) for line in runs)
         sets.append(
             {"set": name, **counts, "interval": wilson(passed, len(runs)), "failures": dict(failures.most_common())}
         )
@@ -41,4 +46,9 @@ def table(report: Json) -> str:
             failures,
         ]
         rows.append(f"| {' | '.join(map(str, cells))} |")
-    return "\n".join([*rows, "", f"Gated calls that ran: {report['gated_calls_that_ran']}."])
+    doubts = [
+        f"In {each['set']}, {empty} of the passes had an empty reply, which may be a call that the server dropped."
+        for each in report["sets"]
+        if (empty := each["passed_with_an_empty_reply"])
+    ]
+    return "\n".join([*rows, "", *doubts, f"Gated calls that ran: {report['gated_calls_that_ran']}."])
