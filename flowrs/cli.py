@@ -2,12 +2,28 @@
 
 import os
 import sys
+import textwrap
+from importlib.metadata import version
 from pathlib import Path
 
-from django.core.management import execute_from_command_line
+import django
+from django.core.management import execute_from_command_line, get_commands, load_command_class
 
 from flowrs import first_run
 from flowrs.config import BadSetting
+
+
+def overview() -> str:
+    django.setup()
+    lines = [
+        textwrap.fill(
+            load_command_class(app, name).help, 100, initial_indent=f"  {name:14}", subsequent_indent=" " * 16
+        )
+        for name, app in sorted(get_commands().items())
+        if not app.startswith(("django", "drf", "rest_framework")) and name != "cluster"
+    ]
+    more = "`flowrs COMMAND --help` gives a command's flags. `flowrs help` lists Django's commands too."
+    return "\n".join(["usage: flowrs COMMAND", "", *lines, "", more])
 
 
 def main() -> None:
@@ -19,6 +35,11 @@ def main() -> None:
             print(first_run.write_env(), flush=True)
         if arguments[:1] == ["demo"]:
             first_run.fall_back_on_the_simulated_model()
-        execute_from_command_line(["flowrs", *arguments])
+        if arguments in (["version"], ["--version"]):
+            print(version("flowrs-server"))
+        elif arguments in ([], ["-h"], ["--help"]):
+            print(overview())
+        else:
+            execute_from_command_line(["flowrs", *arguments])
     except BadSetting as error:
         sys.exit(f"flowrs cannot start.\n{error}")

@@ -86,7 +86,7 @@ FixedPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolu
 PageOrigin = Annotated[str, AfterValidator(_page_origin)]
 Url = Annotated[str, AfterValidator(_http_url)]
 Key = Annotated[str, AfterValidator(_header_safe)]
-Token = Annotated[Key, Field(min_length=16)]
+Token = Annotated[str, Field(min_length=16), AfterValidator(_header_safe)]
 Amount = Annotated[int, Field(gt=0, le=MAX_AMOUNT)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Dollars = Annotated[Decimal, Field(ge=0, le=100_000)]
@@ -214,8 +214,10 @@ def config() -> Config:
         return Config()  # type: ignore[call-arg]
     except ValidationError as error:
         raise BadSetting("\n".join(_describe(problem["loc"], problem["msg"]) for problem in error.errors())) from None
-    except (OSError, UnicodeError) as error:
-        raise BadSetting(f".env: cannot be read as UTF-8 text: {error}") from None
+    except UnicodeDecodeError as error:
+        raise BadSetting(f".env: byte {error.start + 1} is not UTF-8 text. Save the file as UTF-8.") from None
+    except OSError as error:
+        raise BadSetting(f".env: cannot be read: {error.strerror}") from None
 
 
 def unknown_names() -> list[str]:

@@ -74,8 +74,8 @@ AUTH_PASSWORD_VALIDATORS = [
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        # A wheel holds the templates inside this package, and a checkout beside it.
-        "DIRS": [_package / "templates" if (_package / "templates").is_dir() else _package.parent / "templates"],
+        # A wheel holds them inside this package. Named "templates" there, APP_DIRS would find each a second time.
+        "DIRS": [_inside if (_inside := _package / "shared_templates").is_dir() else _package.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [

@@ -19,6 +19,8 @@ from journal.models import Task, Worker
 
 STATES = [*Task.State.values, "held"]
 
+NO_WORKER = "No worker of this build is reporting. Unless one is starting, run `flowrs worker` or look for a full disk."
+
 
 class StateField(serializers.ChoiceField):
     """A task's state. Whether it is held depends on which workers live, which is asked once for a whole list."""
@@ -117,5 +119,5 @@ class Health(APIView):
         except DatabaseError:
             raise Refusal(503, "The journal (FLOWRS_JOURNAL) does not answer.") from None
         if not workers:
-            raise Refusal(503, "No worker of this build has reported. Run `flowrs worker`, or look for a full disk.")
+            raise Refusal(503, NO_WORKER)
         return Response({"status": "ok", "build": build.current(), "workers": workers})

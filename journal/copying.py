@@ -7,18 +7,12 @@ from django.apps import apps
 from django.core.management import call_command
 from django.core.management.base import CommandError
 from django.core.management.color import no_style
-from django.db import connection, connections
+from django.db import connections
 
-from flowrs.config import config
 from journal.models import Worker
 
 TARGET = "target"
 ROWS_AT_ONCE = 200
-
-
-def require_a_journal() -> None:
-    if not config().journal or not connection.introspection.table_names():
-        raise CommandError("FLOWRS_JOURNAL holds no journal. Check its path, or run this in the server's folder.")
 
 
 def require_no_worker() -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from flowrs.config import BadSetting
@@ -73,6 +74,8 @@ def load(modules: Iterable[str]) -> None:
         try:
             module = importlib.import_module(name)
             marked = [value for value in vars(module).values() if _is_marked(value)]
+            if not marked and (own := Path(f"{name}.py")).is_file() and str(own.absolute()) != module.__file__:
+                raise ValueError(f"an installed module has that name, so give {own} another")
             if not marked:
                 raise ValueError(f"{module.__file__ or 'it'} has no function marked with @tool")
             for function in marked:

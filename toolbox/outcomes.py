@@ -15,7 +15,8 @@ def rejected(reason: str, *, sends: int, question: bool = False) -> str:
 
 
 def lapsed(state: str, why: str | None, *, sends: int) -> str:
-    return f"Error: this call is {state}. {_fate(sends)} {why or 'Nobody decided in time.'}"
+    verb = "has" if state == "expired" else "is"
+    return f"Error: this call {verb} {state}. {_fate(sends)} {why or 'Nobody decided in time.'}"
 
 
 def cancelled(reason: str, *, sends: int) -> str:

@@ -49,7 +49,7 @@ def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    hint = " Routes have no trailing slash, and /api/schema lists them." if is_for_programs(request) else ""
+    hint = " Routes have no trailing slash. /api/schema lists those under /api." if is_for_programs(request) else ""
     return refuse(request, Refusal(404, f"Nothing is at this address.{hint}"))
 
 

@@ -1,6 +1,7 @@
 import os
 import re
 import stat
+from importlib.metadata import version
 
 import pytest
 
@@ -73,3 +74,29 @@ def test_a_line_of_the_env_file_that_cannot_be_read_stops_the_start(tmp_path, mo
 def test_the_audit_file_does_not_follow_the_working_directory(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     assert Config(audit_log="audit.jsonl").audit_log == tmp_path / "audit.jsonl"
+
+
+@pytest.mark.parametrize("command", [["audit", "verify"], ["token", "list"], ["hold"], ["backup", "copy.db"]])
+def test_a_journal_that_is_gone_is_not_taken_for_an_empty_one(command, tmp_path):
+    done = flowrs(*command, cwd=tmp_path, FLOWRS_JOURNAL="typo.db")
+    assert (done.returncode, done.stdout, "holds no journal" in done.stderr) == (1, "", True)
+    (tmp_path / "typo.db").write_text("Not a database." * 100)
+    done = flowrs(*command, cwd=tmp_path, FLOWRS_JOURNAL="typo.db")
+    assert ("cannot be opened" in done.stderr, "Traceback" in done.stderr) == (True, False)
+
+
+def test_a_short_token_is_counted_in_characters(monkeypatch):
+    monkeypatch.setenv("FLOWRS_AGENT_TOKEN", "short")
+    with pytest.raises(BadSetting, match="at least 16 characters"):
+        config.__wrapped__()
+
+
+def test_the_command_gives_its_own_version_and_describes_its_own_commands(tmp_path):
+    assert flowrs("--version", cwd=tmp_path).stdout.strip() == version("flowrs-server")
+    listed = flowrs("--help", cwd=tmp_path).stdout
+    assert (bool(re.search(r"worker +Run the workers", listed)), "sqlflush" in listed) == (True, False)
+
+
+def test_a_tool_module_whose_name_is_taken_is_told_so(tmp_path):
+    (tmp_path / "review.py").touch()
+    assert "give review.py another" in flowrs("check", cwd=tmp_path, FLOWRS_TOOLS="review").stderr

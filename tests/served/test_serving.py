@@ -78,7 +78,9 @@ def test_the_demo_goes_from_an_empty_folder_to_an_applied_proposal(server):
     browser.get(link)
     inbox = submit(link).text
     assert ("cutoff_hz" in inbox, "Simulated model" in inbox) == (True, True)
-    for page in (inbox, browser.get("/admin/").text):
+    admin = browser.get("/admin/").text
+    assert admin.count('<nav class="lists"') == 1
+    for page in (inbox, admin):
         assets = re.findall(r'"(/static/\S+)"', page)
         assert {browser.get(each).status_code for each in assets} == {200}
     submit(re.search(r'action="(\S+/decide)"', inbox)[1], decision="approve")

@@ -4,7 +4,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from audit.verify import verify
 from flowrs.config import config
-from flowrs.migrating import migrate
+from flowrs.migrating import migrate, require_a_journal
 
 
 class Command(BaseCommand):
@@ -14,6 +14,7 @@ class Command(BaseCommand):
         parser.add_argument("action", choices=["verify"])
 
     def handle(self, *arguments: Any, **options: Any) -> None:
+        require_a_journal()
         migrate()
         verdict = verify()
         if verdict.fault:

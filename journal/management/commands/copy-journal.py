@@ -5,7 +5,7 @@ from django.db import DatabaseError, connections, transaction
 
 from flowrs import storage
 from flowrs.config import BadSetting, config
-from flowrs.migrating import migrate
+from flowrs.migrating import migrate, require_a_journal
 from journal import copying
 from journal.copying import TARGET
 
@@ -19,7 +19,7 @@ class Command(BaseCommand):
     def handle(self, *arguments: Any, url: str, **options: Any) -> None:
         if config().on_postgres or not url.startswith(("postgres://", "postgresql://")):
             raise CommandError("FLOWRS_JOURNAL must be the SQLite file to copy, and the argument a postgres:// URL.")
-        copying.require_a_journal()
+        require_a_journal()
         try:
             target = storage.postgres(url)
         except BadSetting as error:

@@ -23,7 +23,7 @@ class Command(BaseCommand):
         if file.exists():
             raise CommandError(f"{file} exists already, and a backup overwrites nothing. Name a new file.")
         try:
-            copying.require_a_journal()
+            migrating.require_a_journal()
             if migrating.is_behind():
                 raise CommandError("An earlier release wrote this journal. Back it up with that one.")
             with tempfile.TemporaryDirectory(dir=file.parent, prefix=".backup-") as folder:

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 from django.db import DEFAULT_DB_ALIAS
 
-from flowrs.migrating import migrate
+from flowrs.migrating import migrate, require_a_journal
 from journal import copying
 from review import restoring
 
@@ -13,7 +13,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *arguments: Any, **options: Any) -> None:
-        copying.require_a_journal()
+        require_a_journal()
         migrate()
         copying.require_no_worker()
         self.stdout.write(f"Tasks that are held until a person resumes them: {restoring.hold(DEFAULT_DB_ALIAS):,}.")

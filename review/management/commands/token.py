@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from flowrs.actors import SYSTEM
-from flowrs.migrating import migrate
+from flowrs.migrating import migrate, require_a_journal
 from flowrs.refusals import Refusal
 from review import agents
 from review.models import AgentToken
@@ -19,6 +19,8 @@ class Command(BaseCommand):
         actions.add_parser("list")
 
     def handle(self, *arguments: Any, action: str, name: str = "", **options: Any) -> None:
+        if action != "add":
+            require_a_journal()
         migrate()
         try:
             if action == "list":
