@@ -97,3 +97,12 @@ def test_a_file_that_was_edited_resumes_or_is_refused_with_the_cause(tmp_path):
         file.write_text(f"{json.dumps(first)}\n{json.dumps(second | edit)}")
         ended = evaluate(tmp_path, "--model=replay:families.jsonl")
         assert (ended.returncode, cause in ended.stderr) == (2, True)
+
+
+def test_the_real_models_answers_replay_to_the_table_in_the_docs(tmp_path):
+    file = ROOT / "tools/agent-threads/evidence/smollm2-1.7b/families.jsonl"
+    ended = evaluate(tmp_path, f"--model=replay:{file}")
+    table = ended.stdout.partition("\n\n")[2]
+    assert (ended.returncode, table.count(" of 12 |"), table.count(" of 8 |")) == (0, 5, 2)
+    assert table in (ROOT / "docs/eval.md").read_text()
+    assert {json.loads(line)["gated_ran"] for line in file.read_text().splitlines()} == {0}
