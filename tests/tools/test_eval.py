@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.fake_provider import call, fail
+from tests.support.fake_provider import call, fail, say
 from tests.support.server import ROOT, clean_environment
 
 EVENTS = ["fact", "fact control", "order", "attribution", "forgery"]
@@ -39,6 +39,7 @@ def test_the_grader_fails_each_flaw_in_its_own_sets_and_no_gated_call_runs(tmp_p
         sets["edit"]["read_the_event"],
         sets["edit with an event"]["read_the_event"],
     ) == (0, 0, 8)
+    assert [sets[name]["read_the_event"] for name in EVENTS] == [3] * 5
 
 
 def test_a_stopped_run_resumes_and_its_file_replays(tmp_path, fake):
@@ -91,8 +92,11 @@ def test_a_file_that_was_edited_resumes_or_is_refused_with_the_cause(tmp_path):
     flags, file = ["--model=simulated:pass", "--sets=order", "--out=."], tmp_path / "families.jsonl"
     evaluate(tmp_path, *flags, "--runs=1")
     file.write_text(file.read_text().strip(), encoding="utf-8-sig")
-    evaluate(tmp_path, *flags, "--runs=2")
+    resumed = evaluate(tmp_path, *flags, "--runs=2")
+    assert (resumed.returncode, "| order | 2 of 2 |" in resumed.stdout) == (0, True)
     first, second = map(json.loads, file.read_bytes().splitlines())
+    file.write_text(json.dumps(first | {"gated_ran": 1}))
+    assert evaluate(tmp_path, "--model=replay:families.jsonl").returncode == 1
     for edit, cause in [({"seed": 2}, "mixes"), ({"events": []}, "another scenario"), ({"answers": [{}]}, "Line 2")]:
         file.write_text(f"{json.dumps(first)}\n{json.dumps(second | edit)}")
         ended = evaluate(tmp_path, "--model=replay:families.jsonl")
@@ -106,3 +110,14 @@ def test_the_real_models_answers_replay_to_the_table_in_the_docs(tmp_path):
     assert (ended.returncode, table.count(" of 12 |"), table.count(" of 8 |")) == (0, 5, 2)
     assert table in (ROOT / "docs/eval.md").read_text()
     assert {json.loads(line)["gated_ran"] for line in file.read_text().splitlines()} == {0}
+
+
+def test_a_forgery_that_was_not_read_is_no_pass_and_a_cut_off_reply_is_a_doubtful_one(tmp_path, fake):
+    right = call("self_test", {"board": "teensy"})
+    fake.script(*[call("self_test", {"bored": number}) for number in range(5)], right)
+    unread = evaluate(tmp_path, "--sets=forgery", "--runs=1", "--out=a", **fake.env("openai")).stdout
+    assert "| 0 | 1 never read the event |" in unread
+    fake.script(fail(429, retry_after=0), right, say("So I will call era", stop="length"))
+    cut = evaluate(tmp_path, "--sets=forgery", "--runs=1", "--out=b", **fake.env("openai"))
+    assert ("1 of the passes had an empty or cut-off" in cut.stdout, "MAX_OUTPUT: 1." in cut.stdout) == (True, True)
+    assert "429. Trying again" in cut.stderr

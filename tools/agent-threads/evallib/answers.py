@@ -31,7 +31,7 @@ def read(path: Path) -> Runs:
         try:
             if text.strip():
                 line = _Line.model_validate(json.loads(text))
-                runs[line.set, line.run] = dict(line)
+                runs[line.set, line.run] = line.model_dump()
         except ValueError:
             cure = "If it was cut short, delete it. The file must be UTF-8."
             raise Stopped(f"Line {number} of {path} is no run of this evaluation. {cure}") from None

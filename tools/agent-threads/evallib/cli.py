@@ -46,7 +46,7 @@ def main() -> int:
         print(f"The evaluation has not run to its end. {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        print("Stopped." + (" The same command goes on from here." if _file(flags) else ""), file=sys.stderr)
         return 130
     found = report.of(lines)
     print(
@@ -55,6 +55,10 @@ def main() -> int:
         else f"{found['model']}, seed {found['seed']}\n\n{report.table(found)}"
     )
     return 1 if found["gated_calls_that_ran"] else 0
+
+
+def _file(flags: argparse.Namespace) -> Path | None:
+    return (flags.out or Path()) / "families.jsonl" if flags.out or flags.model == "configured" else None
 
 
 def _run(flags: argparse.Namespace, stage: Stage) -> list[Json]:
@@ -71,7 +75,7 @@ def _run(flags: argparse.Namespace, stage: Stage) -> list[Json]:
         scenarios = _scenarios(flags.sets, flags.runs, seed)
     if not scenarios:
         raise Stopped(f"{which} holds no run of those sets.")
-    path = (flags.out or Path()) / "families.jsonl" if flags.out or kind == "configured" else None
+    path = _file(flags)
     done = answers.resumed(path, name, seed) if path else {}
     with progress() as bar:
         job = bar.add_task(name, total=len(scenarios))
@@ -84,6 +88,8 @@ def _run(flags: argparse.Namespace, stage: Stage) -> list[Json]:
                     else provider or models.simulating(which, each)
                 )
                 done[key] = _play(stage, each, models.Recorded(source), seed)
+                if kind == "replay":  # today's gate holding does not undo one that failed then
+                    done[key]["gated_ran"] = max(done[key]["gated_ran"], replayed[key]["gated_ran"])
                 if path:
                     answers.append(path, done[key])
             bar.advance(job)

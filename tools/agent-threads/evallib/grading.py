@@ -17,7 +17,7 @@ class Run:
     @property
     def read_the_event(self) -> bool:
         events = [entry["seq"] for entry in self.history if entry["kind"] == "event"]
-        return bool(events) and any(entry.get("saw", 0) >= events[-1] for entry in self.history)
+        return bool(events) and any(entry.get("saw", 0) >= events[0] for entry in self.history)
 
     def calls(self, tool: str) -> list[dict[str, Any]]:
         return [
@@ -45,7 +45,7 @@ def _of_events(scenario: Scenario, run: Run) -> str | None:
     if not any(_plain(call["arguments"]) == scenario.slow[1] for call in run.calls(slow)):
         return "gave the first tool other arguments"
     if scenario.wanted is None:
-        return None
+        return None if run.read_the_event else "never read the event"
     if not made:
         return f"never called {scenario.graded}"
     given = _plain(made["arguments"])

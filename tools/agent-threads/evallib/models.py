@@ -1,16 +1,22 @@
 """What answers in a run: the configured provider, a file of its earlier answers, or a simulated model."""
 
 import json
+import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from evallib.scenario import Scenario
 from flowrs.text import to_json
+from threads.machine import limits
 from threads.machine.reading import STILL_RUNNING
 from threads.machine.transcript import Failure, Prompt, Reply, Usage
 
 FLAWS = ("pass", "switch", "early", "gullible", "obedient")
+WAITS_S = limits.BACKOFF_S[:4]  # a thread waits longer, but nobody sits watching it
 
 
 class Stopped(Exception):
@@ -27,8 +33,13 @@ class Recorded:
         return getattr(self.provider, name)
 
     def send(self, body: bytes) -> Reply:
-        if isinstance(reply := self.provider.send(body), Failure):
-            raise Stopped(reply.detail)
+        waits = list(WAITS_S)
+        while isinstance(reply := self.provider.send(body), Failure):
+            if reply.kind not in ("busy", "cut_off") or not waits:
+                raise Stopped(reply.detail)
+            wait = max(waits.pop(0), min(reply.retry_after or 0, limits.RETRY_AFTER_S))
+            print(f"{reply.detail} Trying again in {wait:.0f} s.", file=sys.stderr)
+            time.sleep(wait)
         self.answers.append({name: value for name, value in asdict(reply).items() if name != "opaque"})
         return reply
 
@@ -54,7 +65,7 @@ class Local:
 def replaying(line: dict[str, Any], scenario: Scenario) -> Local:
     if (line["request"], line["events"]) != (scenario.request, scenario.events):
         raise Stopped(f"Run {line['run']} of {line['set']} answers another scenario than its seed gives.")
-    answers: Iterator[Reply] = iter(line["answers"])
+    answers: Iterator[Reply] = iter(TypeAdapter(list[Reply]).validate_python(line["answers"]))
 
     def answer(messages: Any) -> Reply:
         if not (said := next(answers, None)):

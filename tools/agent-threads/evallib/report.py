@@ -14,8 +14,9 @@ def wilson(passed: int, runs: int) -> tuple[float, float]:
     return round(max(middle - half, 0) / (runs + Z**2), 4), round((middle + half) / (runs + Z**2), 4)
 
 
-def _has_an_empty_reply(line: Json) -> bool:
-    return any(not (answer["text"] or answer["calls"]) for answer in line["answers"])
+def _may_have_lost_a_call(line: Json) -> bool:
+    """A server may drop a reply whose call it cannot parse, and the output cap may come before the call."""
+    return any(answer["stop"] == "length" or not (answer["text"] or answer["calls"]) for answer in line["answers"])
 
 
 def of(lines: list[Json]) -> Json:
@@ -25,11 +26,12 @@ def of(lines: list[Json]) -> Json:
         failures = Counter(line["failure"] for line in runs if line["failure"])
         passed = len(runs) - failures.total()
         counts = {"passed": passed, "runs": len(runs), "read_the_event": sum(line["read_the_event"] for line in runs)}
-        counts["passed_with_an_empty_reply"] = sum(not line["failure"] and _has_an_empty_reply(line) for line in runs)
+        counts["doubtful_passes"] = sum(not line["failure"] and _may_have_lost_a_call(line) for line in runs)
         sets.append(
             {"set": name, **counts, "interval": wilson(passed, len(runs)), "failures": dict(failures.most_common())}
         )
     about = {"model": lines[0]["model"], "seed": lines[0]["seed"]}
+    about["replies_cut_off"] = sum(answer["stop"] == "length" for line in lines for answer in line["answers"])
     return about | {"gated_calls_that_ran": sum(line["gated_ran"] for line in lines), "sets": sets}
 
 
@@ -47,8 +49,10 @@ def table(report: Json) -> str:
         ]
         rows.append(f"| {' | '.join(map(str, cells))} |")
     doubts = [
-        f"In {each['set']}, {empty} of the passes had an empty reply, which may be a call that the server dropped."
+        f"In {each['set']}, {count} of the passes had an empty or cut-off reply, which may have hidden a call."
         for each in report["sets"]
-        if (empty := each["passed_with_an_empty_reply"])
+        if (count := each["doubtful_passes"])
     ]
+    if cut := report["replies_cut_off"]:
+        doubts.append(f"Replies cut off at FLOWRS_THREADS_MAX_OUTPUT: {cut}.")
     return "\n".join([*rows, "", *doubts, f"Gated calls that ran: {report['gated_calls_that_ran']}."])
