@@ -120,4 +120,4 @@ def test_a_forgery_that_was_not_read_is_no_pass_and_a_cut_off_reply_is_a_doubtfu
     fake.script(fail(429, retry_after=0), right, say("So I will call era", stop="length"))
     cut = evaluate(tmp_path, "--sets=forgery", "--runs=1", "--out=b", **fake.env("openai"))
     assert ("1 of the passes had an empty or cut-off" in cut.stdout, "MAX_OUTPUT: 1." in cut.stdout) == (True, True)
-    assert "429. Trying again" in cut.stderr
+    assert "Trying again in 1 s. The provider answered 429" in cut.stderr

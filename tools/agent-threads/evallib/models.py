@@ -38,7 +38,7 @@ class Recorded:
             if reply.kind not in ("busy", "cut_off") or not waits:
                 raise Stopped(reply.detail)
             wait = max(waits.pop(0), min(reply.retry_after or 0, limits.RETRY_AFTER_S))
-            print(f"{reply.detail} Trying again in {wait:.0f} s.", file=sys.stderr)
+            print(f"Trying again in {wait:.0f} s. {reply.detail}", file=sys.stderr)
             time.sleep(wait)
         self.answers.append({name: value for name, value in asdict(reply).items() if name != "opaque"})
         return reply

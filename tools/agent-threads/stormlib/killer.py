@@ -56,7 +56,8 @@ class Killer:
         self._victims = ["cluster" if number % 3 else "serve" for number in range(evidence.kills_wanted)]
         self._dice.shuffle(self._victims)
         if len(fleet.hosts) > 1:
-            self._victims[len(self._victims) // 3], self._victims[len(self._victims) * 2 // 3] = "database", "frozen"
+            for thirds, victim in enumerate(("database", "frozen"), 1):  # at odd places, which have no aim
+                self._victims[min(len(self._victims) * thirds // 3 | 1, len(self._victims) - 1)] = victim
 
     def strike(self, number: int) -> dict[str, str | None]:
         """Every other kill waits for one kind of work. The rest fall at a random moment, some during start-up."""
@@ -65,25 +66,43 @@ class Killer:
         delay, early, pick = self._dice.uniform(0.5, 5), self._dice.random() < 0.2, self._dice.random()
         hosts = fleet.hosts if victim == "serve" else fleet.workers
         host = hosts[int(pick * 1000) % len(hosts)]
-        if aim or not early or victim == "frozen":
-            self._members(host, host.members_at_work)
-        time.sleep(delay)
-        with trap.aimed_at(host.folder, aim, AIM_S) if aim else nullcontext():
-            members = self._members(host, min(host.members_at_work, 1))
+        # The aim comes before the waits, in which the trees that have just started could finish.
+        with trap.aimed_at(host.folder, aim) if aim else nullcontext():
+            if aim or not early or victim == "frozen":
+                self._members(host, host.members_at_work)
+            time.sleep(delay)
+            struck = (self._holding(aim) if aim else []) or [host]
             if victim == "database":
                 _restart_the_database()
             elif victim == "frozen":
-                _freeze(members)
+                _freeze(self._members(host, 1))
             else:
-                if victim == "serve":  # a request takes milliseconds, so chance alone would seldom cut one off
-                    self._callers.hurry()
-                    time.sleep(0.01 + pick / 10)
-                (host.process if victim == "serve" else members[int(pick * len(members))]).kill()
-                self._evidence.leftovers += [process.pid for process in survivors(members)]
-        if victim == "serve":
-            host.process.wait(DYING_S)
-            host.launch()
+                for each in struck:
+                    self._kill(each, victim == "serve", pick)
+        for each in struck if victim == "serve" else ():
+            each.process.wait(DYING_S)
+            each.launch()
         return {"victim": victim, "aim": aim}
+
+    def _holding(self, kind: str) -> list[Host]:
+        """The hosts to strike, once work of that kind is held; none if patience runs out."""
+        workers, deadline = self._fleet.workers, time.monotonic() + AIM_S
+        while time.monotonic() < deadline:
+            pids = trap.holders(workers[0].folder, kind)
+            if os.getpid() in pids:  # a completion is held at the provider, which cannot tell whose it is
+                return workers
+            if found := [host for host in workers if pids & {member.pid for member in host.members()}]:
+                return found[:1]
+            time.sleep(0.15)
+        return []
+
+    def _kill(self, host: Host, whole: bool, pick: float) -> None:
+        members = self._members(host, min(host.members_at_work, 1))
+        if whole:  # a request takes milliseconds, so chance alone would seldom cut one off
+            self._callers.hurry()
+            time.sleep(0.01 + pick / 10)
+        (host.process if whole else members[int(pick * len(members))]).kill()
+        self._evidence.leftovers += [process.pid for process in survivors(members)]
 
     def _members(self, host: Host, least: int) -> list[psutil.Process]:
         def look() -> list[list[psutil.Process]]:

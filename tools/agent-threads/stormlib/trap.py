@@ -1,5 +1,6 @@
 """Holds one kind of work in flight until a kill has landed on it. Files carry this, since tools run elsewhere."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,20 +15,21 @@ def linger(folder: Path, kind: str, seconds: float) -> None:
     time.sleep(seconds)
     deadline = time.monotonic() + LONGEST_HOLD_S
     while (folder / f"aim-{kind}").exists() and time.monotonic() < deadline:
-        (folder / f"caught-{kind}").touch()
+        (folder / f"caught-{kind}-{os.getpid()}").touch()
         time.sleep(0.1)
 
 
 @contextmanager
-def aimed_at(folder: Path, kind: str, patience_s: float) -> Iterator[None]:
-    """Enters once work of that kind is held, or patience runs out."""
-    aim, caught = folder / f"aim-{kind}", folder / f"caught-{kind}"
-    caught.unlink(missing_ok=True)
-    aim.touch()
+def aimed_at(folder: Path, kind: str) -> Iterator[None]:
+    for caught in folder.glob(f"caught-{kind}-*"):
+        caught.unlink()
+    (aim := folder / f"aim-{kind}").touch()
     try:
-        deadline = time.monotonic() + patience_s
-        while not caught.exists() and time.monotonic() < deadline:
-            time.sleep(0.05)
         yield
     finally:
         aim.unlink()
+
+
+def holders(folder: Path, kind: str) -> set[int]:
+    """The processes in which work of that kind has been held since the aim was taken."""
+    return {int(caught.name.rpartition("-")[2]) for caught in folder.glob(f"caught-{kind}-*")}
