@@ -79,9 +79,11 @@ def test_a_socket_gives_nothing_to_another_origin_a_stranger_or_one_who_has_sign
         refused = [("http://evil.test", session), ("http://127.0.0.1:1", session), ("null", session), (server.url, "")]
         assert {connect(*given)[1] for given in refused} == {b"403"}
         (stays, status), (leaves, _) = connect(server.url, session), connect(server.url, session)
+        page.get_by_text("alice").click()
         file("refund")
         assert (status, stays.recv(9), leaves.recv(4096)[:9]) == (b"101", b"\x81\x07changed", b"\x81\x07changed")
-        page.get_by_text("alice").click()
+        expect(page.locator("#card")).to_be_visible()
+        expect(page.locator(".menu summary")).to_be_focused()  # the first card has left the open menu alone
         page.get_by_role("button", name="Sign out").click()
         page.wait_for_url("**/sign-in/")
         earlier = leaves.recv(4096) if select.select([leaves], [], [], 0.5)[0] else b""  # one filing can hint twice

@@ -41,16 +41,25 @@ function renewRows(list, fresh) {
   if (follows && list.children.length > count) scrollTo({ top: document.body.scrollHeight });
 }
 
+// The reader did not leave, so a menu that they have open comes along.
+function showUnasked(page) {
+  const [menu, focused] = [document.querySelector(".menu[open]"), document.activeElement];
+  show(page);
+  if (!menu) return;
+  document.querySelector(".menu")?.replaceWith(menu);
+  if (menu.contains(focused)) focused.focus();
+}
+
 async function fetchAndRenew() {
   const began = generation;
   // The inbox's own address shows whichever item is first, so ask for the one in view.
   const response = await fetch(document.querySelector("#card")?.dataset.address ?? location.href, { redirect: "error" });
   const page = parse(await response.text());
   if (began !== generation) return;
-  if (response.status === 404) return show(page); // it has been deleted
+  if (response.status === 404) return showUnasked(page); // it has been deleted
   if (!response.ok) return;
   const typing = document.activeElement.matches("input");
-  if (document.getElementById("nothing") && page.getElementById("card") && !typing) return show(page);
+  if (document.getElementById("nothing") && page.getElementById("card") && !typing) return showUnasked(page);
   document.title = page.title;
   for (const region of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(region.id);
