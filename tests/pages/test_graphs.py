@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -77,4 +78,4 @@ def chain(count):
 )
 def test_unusual_graphs_have_a_page(alice, rate_hz, nodes, expected):
     page = alice.post("/graphs/", {"document": json.dumps({"rate_hz": rate_hz, "nodes": nodes})}, follow=True)
-    assert (page.status_code, expected in page.text, "nan" in page.text) == (200, True, False)
+    assert (page.status_code, expected in page.text, re.findall(r"\bnan\b", page.text)) == (200, True, [])

@@ -134,7 +134,7 @@ def test_words_events_reports_and_results_in_every_order_around_an_open_call(rig
     for order in itertools.permutations(["words", "event", "report", "result"]):
         model.script(call("spawn_thread", {"instructions": "Help."}))
         model.respond = lambda seen: (
-            (say("Child's report.") if "Go." in seen.text else call("sleep_until_event_or_input", {}))
+            (say("Child's report.") if "Go on." in seen.text else call("sleep_until_event_or_input", {}))
             if "You are the child" in seen.text
             else call("lookup", {"query": "q"})
             if seen.last.text.startswith("Started the child")
@@ -153,7 +153,7 @@ def test_words_events_reports_and_results_in_every_order_around_an_open_call(rig
             elif arrival == "event":
                 agent.event(id, "bench", "An event.")
             elif arrival == "report":
-                agent.say(child, "Go.")
+                agent.say(child, "Go on.")
             else:
                 rig.land(next(index for index, flight in enumerate(rig.flights) if is_a_tool(flight[2])))
             rig.settle(holding=held)
