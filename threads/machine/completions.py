@@ -84,8 +84,7 @@ def _retry(change: Change, failure: Failure, cost: Cost) -> None:
         change.turn("needs a person or a compaction", trouble=trouble)
     else:
         change.turn("busy or cut off")
-        asked = min(failure.retry_after or 0, limits.RETRY_AFTER_S)
-        change.effects.append(SetTimer(state.key, max(asked, limits.BACKOFF_S[state.failures])))
+        change.effects.append(SetTimer(state.key, limits.wait_s(state.failures, failure.retry_after)))
 
 
 def _summary(change: Change, request: Request, input: Replied, cost: Cost) -> None:

@@ -12,3 +12,8 @@ CALLS_IN_A_REPLY = 16  # recorded and answered; only the first can run
 SLEEP_S = 29 * 86_400  # a day less than a tree may stay still
 BACKOFF_S = (1, 2, 5, 15, 45, 120, 300)
 RETRY_AFTER_S = 3600
+
+
+def wait_s(failures: int, retry_after: float | None) -> float:
+    """Before the next attempt at a completion that had failed `failures` times before this one."""
+    return max(min(retry_after or 0, RETRY_AFTER_S), BACKOFF_S[failures])

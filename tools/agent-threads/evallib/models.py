@@ -16,7 +16,7 @@ from threads.machine.reading import STILL_RUNNING
 from threads.machine.transcript import Failure, Prompt, Reply, Usage
 
 FLAWS = ("pass", "switch", "early", "gullible", "obedient")
-WAITS_S = limits.BACKOFF_S[:4]  # a thread waits longer, but nobody sits watching it
+RETRIES = 4  # a thread tries for longer, but nobody sits watching it
 
 
 class Stopped(Exception):
@@ -33,13 +33,14 @@ class Recorded:
         return getattr(self.provider, name)
 
     def send(self, body: bytes) -> Reply:
-        waits = list(WAITS_S)
+        failures = 0
         while isinstance(reply := self.provider.send(body), Failure):
-            if reply.kind not in ("busy", "cut_off") or not waits:
+            if reply.kind not in ("busy", "cut_off") or failures == RETRIES:
                 raise Stopped(reply.detail)
-            wait = max(waits.pop(0), min(reply.retry_after or 0, limits.RETRY_AFTER_S))
+            wait = limits.wait_s(failures, reply.retry_after)
             print(f"Trying again in {wait:.0f} s. {reply.detail}", file=sys.stderr)
             time.sleep(wait)
+            failures += 1
         self.answers.append({name: value for name, value in asdict(reply).items() if name != "opaque"})
         return reply
 
