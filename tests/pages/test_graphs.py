@@ -78,4 +78,5 @@ def chain(count):
 )
 def test_unusual_graphs_have_a_page(alice, rate_hz, nodes, expected):
     page = alice.post("/graphs/", {"document": json.dumps({"rate_hz": rate_hz, "nodes": nodes})}, follow=True)
-    assert (page.status_code, expected in page.text, re.findall(r"\bnan\b", page.text)) == (200, True, [])
+    shown = re.sub(r'name="csrfmiddlewaretoken" value="\w+"', "", page.text)  # random letters can spell it
+    assert (page.status_code, expected in page.text, "nan" in shown) == (200, True, False)
