@@ -109,6 +109,7 @@ def test_a_slow_callback_loses_its_oldest_events_counted_and_nothing_else(rig, r
     thread = agent.start()
     rig.settle()
     healthy = watch(rig, runtime, task=thread)
+    rig.stop_the_clock()
     receiver.script(503)
     slow = watch(rig, runtime, task=thread)
     for _ in range(25):

@@ -65,6 +65,10 @@ class Rig:
     def pass_time(self, **span):
         self.traveller.move_to(clock.now() + timedelta(**span))
 
+    def stop_the_clock(self):
+        """For a test that is long enough, on a busy machine, for a retry to come due unasked."""
+        self.traveller.move_to(clock.now(), tick=False)
+
     def chores(self):
         runner.do_chores()
 
