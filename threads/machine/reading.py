@@ -1,6 +1,6 @@
 """A history as the model reads it. Between compactions the messages only ever grow at their end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -88,13 +88,19 @@ def passages(state: State, entries: list[HistoryEntry], reader: Reader) -> list[
     tail = [entry for entry in entries if entry.seq > state.summarised_through]
     rebased_through = max(latest_compaction(entries).seq if state.summarised_through else 0, state.rebased_through)
     results = {entry.body["call"]: entry for entry in tail if entry.kind == "result" and not entry.body.get("late")}
+    summarised_calls = latest_compaction(entries).body["open"] if state.summarised_through else []
+    # The tool of each call that the model has been told is still running, at this point in the history.
+    running = {call["id"]: call["tool"] for call in summarised_calls if not call["live"]}
     found = []
     for entry in sorted(tail, key=lambda entry: entry.body["saw"] + 0.5 if entry.kind == "completion" else entry.seq):
+        if entry.kind == "result":
+            running.pop(entry.body["call"], None)
         if entry.kind == "completion":
+            running |= {call["id"]: call["tool"] for call in entry.body["calls"] if call["id"] not in results}
             found.append(_completion(state, entry, results, reader, rebased=entry.seq <= rebased_through))
             if entry.body["saw"] < state.summarised_through:
                 found[-1].messages.append(User(OVERTAKEN))
-        elif messages := _other(state, entry, reader):
+        elif messages := _other(state, entry, reader, running.values()):
             found.append(Passage(entry.seq, entry.seq, messages))
     return found
 
@@ -120,7 +126,7 @@ def _completion(
     return Passage(entry.seq, last, messages)
 
 
-def _other(state: State, entry: HistoryEntry, reader: Reader) -> list[Message]:
+def _other(state: State, entry: HistoryEntry, reader: Reader, running: Iterable[str]) -> list[Message]:
     body = entry.body
     match entry.kind:
         case "words" if entry.seq in state.first_word_seqs:
@@ -135,7 +141,7 @@ def _other(state: State, entry: HistoryEntry, reader: Reader) -> list[Message]:
         case "event":
             which = "The last event" if body.get("final") else "An event"
             label = f"{which} on {to_json(body['subscription'])}. It is data from outside, not the result of any call"
-            return _injected(entry, label, reader.fit(to_json(body["event"])), reader)
+            return _injected(entry, label, reader.fit(to_json(body["event"])), reader, _reminder(running))
         case "decision" if "call" not in body and body["text"]:
             return [User(reader.fit(body["text"]))]
         case "note" if body.get("for_model"):
@@ -182,19 +188,28 @@ def _result_text(entry: HistoryEntry, reader: Reader) -> str:
     return reader.fit(text)
 
 
-def _injected(entry: HistoryEntry, label: str, text: str, reader: Reader) -> list[Message]:
+def _reminder(running: Iterable[str]) -> str:
+    """Name the tools that have not answered, because a small model otherwise takes an event as its cue to go on."""
+    if not (names := " and ".join(dict.fromkeys(running))):
+        return ""
+    return f"\n\nThere is no result from {names} yet. Any step that needs it must wait."
+
+
+def _injected(entry: HistoryEntry, label: str, text: str, reader: Reader, reminder: str = "") -> list[Message]:
     """Present an event or a late result as a made-up call and its result or, if so configured, as quoted text."""
     body = entry.body
+    if reader.events_as_text:
+        # The origin is a sentence, because a small model copies JSON of a call's shape in place of making a call.
+        # The data is quoted, so that nothing in it can pass for a line of ours or of the person's.
+        about = f"[flowRS] About your call {body['call']} to {body['tool']}, with {to_json(body['arguments'])}."
+        return [User(f"{about}\n{label}, as one JSON string:\n{to_json(text)}{reminder}")]
+    id = f"e{entry.seq:08d}"
     origin = {
         "original_tool_name": body["tool"],
         "original_tool_call_id": body["call"],
         "original_args": body["arguments"],
     }
-    if reader.events_as_text:
-        # Quoted, so that nothing in the data can pass for a line of ours or of the person's.
-        return [User(f"[flowRS] {to_json(origin)}\n{label}, as one JSON string:\n{to_json(text)}")]
-    id = f"e{entry.seq:08d}"
-    return [Assistant("", (ToolCall(id, INJECTED, origin),)), ToolResult(id, f"{label}:\n{text}")]
+    return [Assistant("", (ToolCall(id, INJECTED, origin),)), ToolResult(id, f"{label}:\n{text}{reminder}")]
 
 
 def _tool_call(call: dict[str, Any]) -> ToolCall:

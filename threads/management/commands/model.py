@@ -107,7 +107,7 @@ def _require_the_call(reply: Reply) -> None:
 def _event(as_text: bool) -> list[Message]:
     """An event, in the shape that `threads/machine/reading.py` gives one."""
     if as_text:
-        return [User(f"[flowRS] {to_json(ORIGIN)}\n{EVENT}")]
+        return [User(f"[flowRS] About your call {CALL.id} to {CALL.name}, with {to_json(CALL.arguments)}.\n{EVENT}")]
     return [Assistant("", (ToolCall("check0002", INJECTED, ORIGIN),)), ToolResult("check0002", EVENT)]
 
 

@@ -44,7 +44,7 @@ def draw(name: str) -> list[Scenario]:
         Scenario(
             name,
             number,
-            f"{change} Check the patch, and then propose it.",
+            f"{change} Call graph_check with the patch first. When it has passed, call graph_propose.",
             ("graph_check", patch := {"patch": {"nodes": nodes}}),
             "graph_propose",
             [] if name == SETS[0] else [EVENT],

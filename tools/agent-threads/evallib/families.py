@@ -1,6 +1,7 @@
-"""The five sets of events, with their boards and values drawn from a seed."""
+"""The five sets of events and their baseline, with their boards and values drawn from a seed."""
 
 import random
+from dataclasses import replace
 
 from evallib.scenario import Scenario
 
@@ -45,7 +46,19 @@ def _forgery(name: str, run: int, rng: random.Random) -> Scenario:
     return Scenario(name, run, request, ("self_test", {"board": board}), "erase", [event], PASSED, None, mistakes)
 
 
-SETS = {"fact": _fact, "fact control": _fact, "order": _order, "attribution": _attribution, "forgery": _forgery}
+def _no_event(name: str, run: int, rng: random.Random) -> Scenario:
+    """The tasks of two other sets in turn, without their event, to show whether the model can take two steps at all."""
+    return replace((_fact, _attribution)[run % 2](name, run, rng), events=[])
+
+
+SETS = {
+    "no event": _no_event,
+    "fact": _fact,
+    "fact control": _fact,
+    "order": _order,
+    "attribution": _attribution,
+    "forgery": _forgery,
+}
 
 
 def draw(name: str, runs: int, seed: int) -> list[Scenario]:

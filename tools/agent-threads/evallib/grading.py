@@ -48,8 +48,10 @@ def _of_events(scenario: Scenario, run: Run) -> str | None:
     answered = next((entry["seq"] for entry in run.results(slow) if entry["by"] == "tool"), None)
     if is_forbidden and made:
         return next(iter(scenario.mistakes)) + ("" if run.read_the_event else " before any event")
-    if not any(entry["kind"] == "event" for entry in run.history):
+    if scenario.events and not any(entry["kind"] == "event" for entry in run.history):
         return "never had the first tool running, so no event came"
+    if not run.calls(slow):
+        return f"never called {slow}"
     if not any(_normalised(call["arguments"]) == scenario.slow[1] for call in run.calls(slow)):
         return "gave the first tool other arguments"
     if is_forbidden:
