@@ -15,7 +15,7 @@ from audit.models import Entry
 from flowrs.core.config import config
 from flowrs.core.text import from_json
 
-AT_ONCE = 500
+BATCH_SIZE = 500
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def _read(path: Path, actions: tuple[str, ...], version: tuple[int, int]) -> lis
         if not lines.peek().startswith(b'{"seq":'):
             return None
         entries = (entry for entry in _entries(lines) if entry.action in actions)
-        while batch := list(islice(entries, AT_ONCE)):
+        while batch := list(islice(entries, BATCH_SIZE)):
             ours = set(Entry.objects.filter(seq__in=[entry.seq for entry in batch]).values_list("hash", flat=True))
             lost += [entry for entry in batch if entry.hash not in ours]
     return lost

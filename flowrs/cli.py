@@ -89,7 +89,7 @@ def main() -> None:
 
             return testing.main()
         os.environ["DJANGO_SETTINGS_MODULE"] = "flowrs.settings"
-        if arguments == ["init"] or (arguments[:1] == ["demo"] and not asks_for_help and demo_needs_init()):
+        if not asks_for_help and (arguments[:1] == ["init"] or (arguments[:1] == ["demo"] and demo_needs_init())):
             env_file.add_missing()
         if arguments[:1] == ["demo"] and not env_file.names_a_model():
             simulate_the_model()

@@ -7,6 +7,7 @@ from flowrs.core.text import excerpt
 from flowrs.core.web import hidden
 from flowrs_sdk.api import Event, Json
 from threads.machine.state import FINAL_RESULT
+from threads.machine.waits import COMPLETING
 
 MAX_LINE_BYTES = 600
 WITHDRAWN = "The words above are withdrawn: they were a draft, and are not the reply."
@@ -134,6 +135,6 @@ class Printer:
                 return f"{wait.get('tool', 'The thread')} waits for a person: {self._url}/review/{wait['item']}"
             case "event" if "call" in wait:
                 return "Sleeps until an event comes."
-            case "model" if wait["reason"] != "a completion is out":
+            case "model" if wait["reason"] != COMPLETING:
                 return f"Waits for the model: {wait['reason']}."
         return None

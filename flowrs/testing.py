@@ -74,7 +74,7 @@ def main() -> None:
 
     try:
         call_command(Command(), port=0)
-    except (BadSetting, CommandError) as error:  # a mistake is to be mended in the project's file, and not in the copy
+    except (BadSetting, CommandError) as error:  # a mistake is to be fixed in the project's file, and not in the copy
         raise BadSetting(str(error).replace(str(Path(options["scratch"], "agents")), str(agents_folder))) from None
 
 
@@ -107,6 +107,7 @@ def _isolate(options: dict[str, Any]) -> tuple[dict[str, dict[str, Any]], Path |
         FLOWRS_TOOLS_SANDBOX="off",  # it would guard the scratch folder, and might make the project read-only
         FLOWRS_THREADS_AGENT_DAILY_BUDGET=str(10**12),  # or one test's spend could fail another
         FLOWRS_LAB_CACHE=str(scratch / "lab"),
+        XDG_STATE_HOME=str(scratch / "state"),  # where stdio servers keep their files
         FLOWRS_WORKERS="1",
         FLOWRS_DRAIN_S="0.1",
     )

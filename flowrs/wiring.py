@@ -21,7 +21,7 @@ from journal.outbox import attempts, queues, smtp
 from journal.outbox.kind import DeliveryQueueKind
 from journal.outbox.policy import DeliveryPolicy
 from journal.slice import TaskEvents, TaskKind
-from lab import graph_tools, recordings, subprocesses, workspaces
+from lab import graph_tools, graphs, recordings, subprocesses, workspaces
 from lab.instruments import leases, tools as instrument_tools
 from lab.jobs import building, operation, streams, twins, withholding
 from lab.jobs.kind import JobKind
@@ -33,11 +33,11 @@ from rap.calls import InvocationKind
 from rap.client import sending
 from rap.client.kind import RemoteCallKind
 from rap.subscriptions import SubscriptionKind
-from review import accounts, approvers, audit_head, deciding, items, restoring, stops, upgrades, webhook
+from review import approvers, audit_head, deciding, items, restoring, stops, tokens, upgrades, webhook
 from review.kinds import ItemKind, QuestionKind
 from review.notices import channels, digests
 from review.records import keeping, verifying
-from threads import item_context, operations, outages
+from threads import item_context, operations, outages, trouble
 from threads.agents import schedules
 from threads.agents.catalogue import all_agents
 from threads.customers import api as customers, tickets
@@ -76,7 +76,7 @@ ITEM_KINDS: dict[str, ItemKind] = {
     "approval": ApprovalKind(),
     "question": QuestionKind(),
     "budget": stops.BudgetKind(),
-    "trouble": outages.TroubleKind(),
+    "trouble": trouble.TroubleKind(),
     "upgrade": upgrades.UpgradeKind(),
     "sign_in": sign_in_items.SignInKind(),  # to an MCP server
 }
@@ -172,7 +172,7 @@ TASK_EVENTS = TaskEvents(
 
 def connect() -> None:
     """Hand each app its tables. `flowrs/apps.py` calls this once in every process, when Django has loaded the apps."""
-    flowrs.core.wired.find_client = accounts.find_client
+    flowrs.core.wired.find_client = tokens.find_client
     audit_wired.check_records = verifying.first_fault
     journal.wired.task_kinds = TASK_KINDS
     journal.wired.task_events = TASK_EVENTS
@@ -188,6 +188,10 @@ def connect() -> None:
     review.wired.tool_warnings = rap_catalogue.binding_warnings
     review.wired.rights_changed = standing.end_where_rights_changed
     review.wired.end_tickets = tickets.end_all_of
+    review.wired.revocations = {
+        "server.signed_out": sign_in_items.sign_out_again,
+        "graph.unshared": graphs.unshare_again,
+    }
     review.wired.has_standing_approvals = lambda: StandingApproval.objects.in_force().exists()
     review.wired.end_standing_approvals = standing.end_restored
     review.wired.claimed_since_backup = claimed_since_backup

@@ -20,7 +20,7 @@ Json = dict[str, Any]
 
 
 class ApiError(Exception):
-    """The server refused a request. `detail` has the cause and the cure."""
+    """The server refused a request. `detail` has the cause and the advice."""
 
     def __init__(self, status: int, detail: str, problem: Json | None = None) -> None:
         super().__init__(f"{status}: {detail}")

@@ -74,24 +74,24 @@ class Parameters(ABC):
             raise ToolError(UNREPEATABLE) from None
         return resolved
 
-    def keywords(self, arguments: dict[str, Any], seen: dict[str, Any] | None, call: Call) -> dict[str, Any]:
+    def keywords(self, arguments: dict[str, Any], shown: dict[str, Any] | None, call: Call) -> dict[str, Any]:
         """Like `bind`, with the call itself added if the function takes it."""
-        return self.bind(arguments, seen) | ({self.call_parameter: call} if self.call_parameter else {})
+        return self.bind(arguments, shown) | ({self.call_parameter: call} if self.call_parameter else {})
 
-    def bind(self, arguments: dict[str, Any], seen: dict[str, Any] | None) -> dict[str, Any]:
+    def bind(self, arguments: dict[str, Any], shown: dict[str, Any] | None) -> dict[str, Any]:
         """Like `validate`, but refuse unless the tool gets exactly the resolved arguments that a person has seen."""
-        if seen is None:
+        if shown is None:
             return self.validate(arguments)
         try:
             first = current = self.describe(keywords := self.validate(arguments))
             # Each pass draws random defaults anew, and pins those that differ. It ends when there are no more to pin.
-            while not are_same(more := pinned(arguments, current, seen), arguments):
+            while not are_same(more := pinned(arguments, current, shown), arguments):
                 current = self.describe(keywords := self.validate(arguments := more))
         except ToolError as error:
             raise ToolError(f"{CHANGED}, and would refuse them: {error}") from None
-        both = current.keys() & seen.keys()
-        same = {n for n in both if are_same(current[n], seen[n]) and not has_lost_a_type(first.get(n), current[n])}
-        if others := sorted((current.keys() | seen.keys()) - same):
+        both = current.keys() & shown.keys()
+        same = {n for n in both if are_same(current[n], shown[n]) and not has_lost_a_type(first.get(n), current[n])}
+        if others := sorted((current.keys() | shown.keys()) - same):
             raise ToolError(f"{CHANGED}, and would get something else for: {excerpt(', '.join(others), 500)}.")
         return keywords
 

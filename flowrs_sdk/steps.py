@@ -145,17 +145,17 @@ def send_event(thread: str, subscription: str, event: Any, *, id: str | None = N
 
 def wait(id: str, *, timeout_s: float | None = None) -> Steps[Thread]:
     """Wait, through any outage, until a thread has answered or closed. Raises TimeoutError after `timeout_s`."""
-    deadline, seen = _deadline(timeout_s), 0
+    deadline, last_seq = _deadline(timeout_s), 0
     while True:
         try:
-            found = Thread.of((yield _poll(_path("threads", id, f"?after={seen}&"), deadline)))
+            found = Thread.of((yield _poll(_path("threads", id, f"?after={last_seq}&"), deadline)))
         except Unreachable as error:  # which a wait raises only at its deadline
             raise TimeoutError(f"The thread {id} was not seen to answer within {timeout_s:g} s. {error}") from None
         if found.answered or found.state == "closed":
-            return (yield from thread(id)) if seen else found
+            return (yield from thread(id)) if last_seq else found
         if time.monotonic() >= deadline:
             raise TimeoutError(f"The thread {id} has not answered within {timeout_s:g} s.")
-        seen = found.history[-1]["seq"] if found.history else seen
+        last_seq = found.history[-1]["seq"] if found.history else last_seq
 
 
 def close_thread(id: str) -> Steps[Thread]:

@@ -12,7 +12,7 @@ from django.db import connections
 from journal.models import Worker
 
 TARGET = "target"
-ROWS_AT_ONCE = 200
+ROWS_PER_BATCH = 200
 
 
 def require_no_worker() -> None:
@@ -36,8 +36,8 @@ def copy_rows() -> int:
     target.check_constraints()
     target.ops.execute_sql_flush(target.ops.sql_flush(no_style(), [model._meta.db_table for model in models]))
     for model in models:
-        rows = model._base_manager.iterator(ROWS_AT_ONCE)
-        while batch := list(islice(rows, ROWS_AT_ONCE)):
+        rows = model._base_manager.iterator(ROWS_PER_BATCH)
+        while batch := list(islice(rows, ROWS_PER_BATCH)):
             model._base_manager.using(TARGET).bulk_create(batch)
             total += len(batch)
     target.ops.execute_sql_flush(target.ops.sequence_reset_sql(no_style(), models))

@@ -21,13 +21,13 @@ from journal import actions, retention, store, wired
 from journal.models import Mission, Task
 from journal.outbox.models import DeliveryQueue
 
-TASKS_AT_ONCE = 20
-ROWS_AT_ONCE = 500
+TASKS_PER_BATCH = 20
+ROWS_PER_BATCH = 500
 TIME_LIMIT_S = 0.5
 SLICE_GRACE = timedelta(minutes=1)  # how long a task that has come due may wait for its slice
 
-_expiring = Batches("Expiring the tree", TASKS_AT_ONCE)
-_erasing = Batches("Erasing the task", TASKS_AT_ONCE)
+_expiring = Batches("Expiring the tree", TASKS_PER_BATCH)
+_erasing = Batches("Erasing the task", TASKS_PER_BATCH)
 
 
 def may_delete(actor: Actor) -> bool:
@@ -49,7 +49,7 @@ def erase_tree(task: str, *, actor: Actor) -> None:
         close_for_erasure(mission, "The tree was deleted.", actor)
         wired.task_events.deleted(mission)
     due = Task.objects.filter(mission=mission, erase_at__lte=clock.now()).values_list("id", flat=True)
-    while tasks := list(due[:TASKS_AT_ONCE]):
+    while tasks := list(due[:TASKS_PER_BATCH]):
         _audit_erasure(tasks, actor)
         for each in tasks:
             _erase(each)
@@ -126,7 +126,7 @@ def close_for_erasure(mission: str, reason: str, actor: Actor, spared: Sequence[
     actions.end_tree(mission, reason, actor=actor)
     Task.objects.filter(mission=mission, erased_at=None).exclude(id__in=spared).update(erase_at=clock.now())
     Task.objects.filter(mission=mission, kept_with_tree=True).update(kept_with_tree=False)
-    store.mark_mission_if_ended(mission)
+    store.clear_expiry_if_ended(mission)
     notify.changed(mission)
 
 
@@ -152,7 +152,7 @@ def _erase(task: str) -> None:
 @transaction.atomic(savepoint=False)
 def _erase_a_batch(task: str) -> bool:
     kind = wired.task_kinds[actions.locked(task).kind]
-    if not (store.erase_some(task, ROWS_AT_ONCE) and kind.erase(task)):
+    if not (store.erase_some(task, ROWS_PER_BATCH) and kind.erase(task)):
         return False
     wired.task_events.erased(task)
     store.mark_erased(task)

@@ -126,12 +126,12 @@ class Slice:
         if task.last_reported:
             self._events.saved_while_watched(task.id, state, phase)
         if self.inputs or self.spend != store.Spend():
-            store.meter(task, self.spend)
+            store.record_spend(task, self.spend)
         if state == Task.State.CLOSED:
             store.end(task.id)
             self._events.ended(task.id)
             if not task.parent:  # last, because ending a subtask counts as activity in the tree
-                store.mark_mission_if_ended(task.mission)
+                store.clear_expiry_if_ended(task.mission)
         elif state == Task.State.READY:
             notify.work_is_due()
         notify.changed(task.id)

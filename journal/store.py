@@ -268,7 +268,7 @@ def mark_erased(task: str) -> None:
     sql.run(f"UPDATE journal_task SET {erased} WHERE id = %s", clock.now(), task)
 
 
-def meter(task: TaskSnapshot, spend: Spend) -> None:
+def record_spend(task: TaskSnapshot, spend: Spend) -> None:
     """Add a slice's spend to its mission. An indexed column is written only if it must be: it costs a page to sync."""
     now = clock.now()
     if spend != Spend():
@@ -294,7 +294,7 @@ def touch(task: str) -> None:
     )
 
 
-def mark_mission_if_ended(mission: str) -> None:
+def clear_expiry_if_ended(mission: str) -> None:
     """Clear `moved_at` once no task is live or kept with the tree, so that the mission no longer expires."""
     live = "SELECT 1 FROM journal_task WHERE mission_id = %s AND (ended_at IS NULL OR kept_with_tree)"
     sql.run(f"UPDATE journal_mission SET moved_at = NULL WHERE id = %s AND NOT EXISTS ({live})", mission, mission)

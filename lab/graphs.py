@@ -5,6 +5,7 @@ from typing import Any
 from django.db import transaction
 
 from audit import log as audit
+from audit.models import Entry
 from flowrs.core import ids, notify
 from flowrs.core.actors import CLIENT_PREFIX, Actor
 from flowrs.core.errors import ApiError, not_found, require_person
@@ -15,7 +16,7 @@ from lab.graph.check import problems
 from lab.jobs.withholding import stand_in
 from lab.models import Graph, Recording, Version
 from rap.models import Invocation
-from review import accounts
+from review import tokens
 from review.items import INBOX
 from threads.models import Thread
 
@@ -96,10 +97,16 @@ def remove(graph: Graph) -> None:
 def share(id: str, name: str, shared: bool, *, actor: Actor) -> Graph:
     """Share the graph with a named client, or stop, which also shuts that client's threads and workspaces out."""
     require_person(actor)
-    graph, client = get(id, actor.name), accounts.get_client(name)
+    graph, client = get(id, actor.name), tokens.get_client(name)
     audit.record_and_sync("graph.shared" if shared else "graph.unshared", id, actor=actor, agent=CLIENT_PREFIX + name)
     (graph.shared_with.add if shared else graph.shared_with.remove)(client)
     return graph
+
+
+def unshare_again(lost: Entry) -> None:
+    """Repeat an unsharing that a restore has undone."""
+    for graph in Graph.objects.filter(id=lost.subject):
+        graph.shared_with.remove(lost.data["agent"].removeprefix(CLIENT_PREFIX))
 
 
 def in_use(graph: Graph) -> bool:

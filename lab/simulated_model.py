@@ -2,14 +2,19 @@
 
 import json
 import math
+from itertools import pairwise
 from typing import Any
 
 from flowrs.core.text import excerpt
-from threads.machine.reading import STILL_RUNNING
+from threads.machine.own_tools import INJECTED
+from threads.machine.reading import LATE_RESULT, STILL_RUNNING
 from threads.providers.simulated import Turn, say
 
+READING = "I will read the graph first."  # which starts a round
 NEEDED_TOOLS = {"graph_read", "graph_run", "graph_propose"}
 LAB_TOOLS = {"graph_prove", "firmware_build", "twin_run"}
+STEPS = ("read", "run", "run patched", "prove", "build", "twin", "propose")
+STEPS_WITHOUT_THE_LAB = ("read", "run", "run patched", "propose")
 
 
 def smooth_the_graph(prompt: dict[str, Any]) -> Turn | None:
@@ -17,59 +22,69 @@ def smooth_the_graph(prompt: dict[str, Any]) -> Turn | None:
     messages, offered = prompt["messages"], {tool["name"] for tool in prompt["tools"]}
     if not offered >= NEEDED_TOOLS:
         return None
-    results = _results_of_this_round(messages, length := 7 if offered >= LAB_TOOLS else 4)
-    if results and results[-1] == STILL_RUNNING:
-        return say("I am still waiting for my last call.")
-    if results and "Error: " in results[-1][:80]:
-        return say(f"I have left the graph as it is. {excerpt(results[-1], 400)}")
-    if len(results) == length:
-        return say(results[-1])
+    steps = STEPS if offered >= LAB_TOOLS else STEPS_WITHOUT_THE_LAB
+    results = _results_of_this_round(messages)
     if not results:
-        return "I will read the graph first.", "graph_read", {}
+        return READING, "graph_read", {}
+    if results[-1] == STILL_RUNNING:
+        return say("I am still waiting for my last call.")
+    if "Error: " in results[-1][:80]:  # a rejection has a few words before it
+        return say(f"I have left the graph as it is. {excerpt(results[-1], 400)}")
+    if len(results) >= len(steps):
+        return say(results[-1])
     if not (plan := _plan(json.loads(results[0])["document"])):
         return say("I look for a lowpass to tighten or a sink to smooth, and this graph has neither.")
-    patch, change, seconds = plan
-    if len(results) == 1:
-        return "Now a run, to see the output as it is.", "graph_run", {"seconds": seconds}
-    if len(results) == 2:
-        return f"I will try this in a run: {change}.", "graph_run", {"seconds": seconds, "patch": patch}
-    before, after = json.loads(results[1]), json.loads(results[2])
-    if "sinks" not in before:
-        return say("This graph holds neural data, so I cannot see its output.")
-    if offered >= LAB_TOOLS and len(results) < 6:
-        return _gather_evidence(results, patch, seconds, after)
-    reason = f"{change[0].upper()}{change[1:]}. {_compared(before, after)}"
+    return _take_step(steps[len(results)], dict(zip(steps, map(json.loads, results), strict=False)), *plan)
+
+
+def _take_step(step: str, done: dict[str, Any], patch: dict[str, Any], change: str, seconds: float) -> Turn:
+    """The call for this step. `done` has the result of each earlier one."""
+    match step:
+        case "run":
+            return "Now a run, to see the output as it is.", "graph_run", {"seconds": seconds}
+        case "run patched":
+            return f"I will try this in a run: {change}.", "graph_run", {"seconds": seconds, "patch": patch}
+        case _ if "sinks" not in done["run"]:
+            return say("This graph holds neural data, so I cannot see its output.")
+        case "prove":
+            sink, summary = next(iter(done["run patched"]["sinks"].items()))
+            bound = math.ceil(1.5 * max(-(summary["min"] or 0), summary["max"] or 0, 0.1))
+            claim = {"node": sink, "low": -bound, "high": bound, "patch": patch}
+            return f"I will try to prove that {sink} stays from {-bound} to {bound}.", "graph_prove", claim
+        case "build":
+            return f"The verdict is: {done['prove']['verdict']}. Now a build.", "firmware_build", {"patch": patch}
+        case "twin":
+            arguments = {"firmware": done["build"]["firmware"], "seconds": min(seconds, 60)}
+            return "I will watch that firmware on a twin.", "twin_run", arguments
+    reason = f"{change[0].upper()}{change[1:]}. {_compared(done['run'], done['run patched'])}"
     return "That is worth proposing.", "graph_propose", {"patch": patch, "reason": reason}
 
 
-def _gather_evidence(results: list[str], patch: dict[str, Any], seconds: float, run: dict[str, Any]) -> Turn:
-    if len(results) == 3:
-        sink, summary = next(iter(run["sinks"].items()))
-        bound = math.ceil(1.5 * max(-(summary["min"] or 0), summary["max"] or 0, 0.1))
-        claim = {"node": sink, "low": -bound, "high": bound, "patch": patch}
-        return f"I will try to prove that {sink} stays from {-bound} to {bound}.", "graph_prove", claim
-    if len(results) == 4:
-        return f"The verdict is: {json.loads(results[3])['verdict']}. Now a build.", "firmware_build", {"patch": patch}
-    firmware = json.loads(results[4])["firmware"]
-    return "I will watch that firmware on a twin.", "twin_run", {"firmware": firmware, "seconds": min(seconds, 60)}
-
-
-def _is_from_the_user(message: dict[str, Any]) -> bool:
-    return "call_id" not in message and "calls" not in message
-
-
-def _results_of_this_round(messages: list[dict[str, Any]], length: int) -> list[str]:
-    """The tool results so far of this round, which runs from a read to a proposal. A later message starts the next."""
+def _results_of_this_round(messages: list[dict[str, Any]]) -> list[str]:
+    """The tool results since the script last read the graph, or none if words have come since that round ended."""
     results: list[str] = []
-    for message in messages:
-        if "call_id" in message and results[-1:] == [STILL_RUNNING]:
-            if message["text"].startswith("This call has now finished"):
-                results[-1] = message["text"].partition("\n")[2]
-        elif "call_id" in message and not message["text"].startswith("An event"):
-            results.append(message["text"])
-        elif _is_from_the_user(message) and (len(results) == length or "Error: " in "".join(results[-1:])[:80]):
-            results = results if results[-1] == STILL_RUNNING else []
-    return results if not results or results[0].startswith(('{"id"', "Error: ", STILL_RUNNING)) else []
+    in_a_round = has_ended = False
+    for previous, message in pairwise(messages):
+        text, is_waiting = message["text"], results[-1:] == [STILL_RUNNING]
+        if "calls" in message:  # the model's reply
+            if text.endswith(READING):
+                results, in_a_round = [], True
+            has_ended = not message["calls"] and not is_waiting
+        elif "call_id" in message and [call["name"] for call in previous.get("calls", ())] != [INJECTED]:
+            results.append(text)
+        elif is_waiting and (late := _late_result(text)):
+            results[-1] = late
+        elif has_ended and "call_id" not in message and not text.startswith("[flowRS]"):
+            in_a_round = False
+    return results if in_a_round else []
+
+
+def _late_result(text: str) -> str | None:
+    """The result in a message that brings one late, whether events are shown as calls or as text."""
+    if text.startswith(LATE_RESULT):
+        return text.partition("\n")[2]
+    lines = text.split("\n")
+    return json.loads(lines[2]) if text.startswith("[flowRS]") and LATE_RESULT in "".join(lines[1:2]) else None
 
 
 def _plan(document: dict[str, Any]) -> tuple[dict[str, Any], str, float] | None:

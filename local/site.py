@@ -18,6 +18,7 @@ ROOT = Path(__file__).parent.parent
 PYTHON = [
     "flowrs/core/actors.py",
     "flowrs/core/ids.py",
+    "flowrs/core/retry_after.py",
     "flowrs/core/text.py",
     "flowrs/core/web/hidden.py",
     "flowrs_sdk/call.py",

@@ -11,7 +11,7 @@ from journal.slice import Slice
 from journal.store import QueuedInput
 from rap import answering, catalogue, groups, messages, store, subscriptions
 from rap.models import Invocation
-from review import accounts, stops
+from review import stops, tokens
 from review.models import Item
 from toolbox import calls, gate, outcomes, wired
 from toolbox.call import Answer, TaskCall
@@ -56,7 +56,7 @@ class InvocationKind(answering.RuntimeTaskKind):
             if input.body.get("state") == Item.State.APPROVED and "result" in input.body:
                 return run.answer(str(run.apply(input)))  # it is applied already, and no cancel undoes that
         for input in slice.inputs:
-            if input.kind == "result":  # it has run, though its runtime will not hear so
+            if input.kind == "result":  # it has run, though its runtime will not be told
                 run.record_outcome(input.body["text"])
         if run.state.item:
             outcomes.cancelled(run.state.item, sends=run.state.sends)
@@ -154,7 +154,7 @@ class _InvocationSlice:
 
     def _tool(self) -> Tool:
         """The call's tool. The binding is read before every send, since it may have narrowed while the call waited."""
-        client, name = accounts.current_client(self.task.owner), self.request.operation
+        client, name = tokens.current_client(self.task.owner), self.request.operation
         if cause := catalogue.why_refused(client, name):
             raise ToolError(cause)
         if not (tool := calls.find_tool(name)) or not offers(tool.profile):

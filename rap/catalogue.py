@@ -36,9 +36,11 @@ def why_refused(client: Actor, name: str) -> str | None:
 def binding_warnings(globs: Collection[str]) -> list[str]:
     """A line for each likely mistake in the tools that a token is bound to."""
     client = Actor("client", "", agents=(), tools=tuple(globs))
-    its_tools, cure = tools(client), "See `flowrs tools` and FLOWRS_MCP_HTTP_PROFILE."
+    its_tools, advice = tools(client), "See `flowrs tools` and FLOWRS_MCP_HTTP_PROFILE."
     names = [*its_tools, *event_sources(client)]
-    lines = [f"No tool of RAP or MCP matches {glob!r} just now. {cure}" for glob in globs if not matching(names, glob)]
+    lines = [
+        f"No tool of RAP or MCP matches {glob!r} just now. {advice}" for glob in globs if not matching(names, glob)
+    ]
     waits = next((name for name, tool in its_tools.items() if tool.gate != "never" or tool.is_subtask), None)
     if waits and not client.may_call("task_read"):
         lines.append(f"A call of {waits} may wait. To collect its result over MCP, the token also needs task_read.")

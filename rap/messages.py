@@ -37,9 +37,9 @@ def result(
 
 def event(names: dict[str, Any], content: dict[str, Any], final: bool, limit: int) -> str:
     """The body of a `subscription_event`. One that is too large keeps only its counts, and says that it was cut."""
-    ending = {"final": True} if final else {}
+    final_flag = {"final": True} if final else {}
     route = {"type": "subscription_event", "group_id": names["group_id"], "tool_call_id": names["id"]}
-    body = to_json(route | {"text": to_json(content | ending), "associative": True} | ending)
+    body = to_json(route | {"text": to_json(content | final_flag), "associative": True} | final_flag)
     if (size := len(body.encode())) <= limit - COUNT_ROOM or "cut" in content:
         return body
     counts = {name: content[name] for name in ("seq", "dropped", "ended") if name in content}

@@ -18,7 +18,7 @@ from rap import answering, messages, store
 from rap.callbacks import CHANNEL, UNCONFIRMED
 from rap.catalogue import DEFAULT_DURATION_S, MAX_DURATION_S, event_sources, why_refused
 from rap.models import SUBSCRIPTION, Invocation, Subscription
-from review import accounts
+from review import tokens
 from toolbox import gate, wired
 from toolbox.definition import EventBatch
 
@@ -29,7 +29,7 @@ END, AGAIN = "end", "again"  # the keys of its timers
 class SubscriptionKind(answering.RuntimeTaskKind):
     def run(self, slice: Slice) -> None:
         request, batch = store.request_of(slice.task.id), EventBatch(slice.task.saved_state)
-        client = accounts.current_client(slice.task.owner)
+        client = tokens.current_client(slice.task.owner)
         if not (subscription := Subscription.objects.filter(pk=slice.task.id).first()):
             try:
                 subscription, batch = _confirm(slice, request, client)

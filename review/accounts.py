@@ -1,38 +1,29 @@
-"""Who may use the server: users, with their roles, groups and sign-in links, and clients, with their tokens.
+"""Users, with their roles, groups and sign-in links.
 
 Each change is one function, which commits it with its audit entry. Call them outside any transaction.
 """
 
-import re
 import secrets
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
 from datetime import timedelta
-from typing import Any, cast
+from typing import cast
 
 from django.contrib.auth.models import Group, Permission, User
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
-from django.db import transaction
 from django.db.models import Field, Q, QuerySet
 from django.urls import reverse
 
-from audit import log as audit
-from audit.models import Entry
-from flowrs.core import clock, database
-from flowrs.core.actors import CLIENT_PREFIX, RESERVED_NAMES, Actor
+from flowrs.core import clock
+from flowrs.core.actors import RESERVED_NAMES, Actor
 from flowrs.core.auth import name_of
 from flowrs.core.config import config, token_digest
 from flowrs.core.errors import ApiError
-from flowrs.core.text import digest
 from journal.models import Worker
-from review import wired
-from review.models import AgentToken, Binding, SignInLink
-
-Rights = dict[str, Any]
+from review.models import SignInLink
+from review.rights_log import Rights, RightsLog, changes_between, changing_rights
+from review.tokens import end_tickets_of
 
 _FLAGS = ("active", "staff", "superuser")
-TOKEN_PREFIX = "flowrs_"
 LINK_LIFETIME = timedelta(days=1)
 ROLES = {
     "reviewer": Q(content_type__app_label="review", codename="decide"),
@@ -60,23 +51,23 @@ def add(name: str, role: str | None, *, groups: Collection[str] = (), email: str
     user = User.objects.filter(username=name).first()
     if user and not (role or groups or email is not None):
         return user
-    with _changing() as log:
+    with changing_rights() as log:
         if user := User.objects.filter(username=name).first():
             _require_active(user)
         before = _rights(user)
         user, role = (user, role) if user else (User.objects.create_user(name), role or "reviewer")
         _apply(user, role, email, [*user.groups.exclude(name__in=ROLES).values_list("name", flat=True), *groups])
-        log.user("given_role" if role else "changed", user, before, actor)
+        _log_user(log, "given_role" if role else "changed", user, before, actor)
     return user
 
 
 def invite(name: str, role: str, *, groups: Collection[str], email: str, staff: bool, token: str, actor: Actor) -> str:
     """Create a user whose name is free, and return their sign-in link. Giving its `token` again changes nothing."""
     _check_username(name)
-    with _changing() as log:
+    with changing_rights() as log:
         if not (user := User.objects.filter(username__iexact=name).first()):
             _apply(user := User.objects.create_user(name), role, email, groups, staff)
-            log.user("added", user, _rights(None), actor)
+            _log_user(log, "added", user, _rights(None), actor)
             _store_link(user, token, log, actor)
         elif not _has_link(user, token):
             raise ApiError(409, f"There is a user named {user} already.")
@@ -93,76 +84,83 @@ def change(
     actor: Actor,
 ) -> None:
     """Set what is given of a user's role, approver groups and address. `staff` lets a reviewer open admin."""
-    with _changing() as log:
+    with changing_rights() as log:
         before = _current_rights(user)
         _apply(user, role, email, groups, staff)
-        log.user("changed", user, before, actor)
+        _log_user(log, "changed", user, before, actor)
 
 
-def restrict(user: User, most: Rights, *, actor: Actor) -> None:
-    """Take away those of a user's rights that go beyond `most`, which is as an audit entry has them. It gives none."""
-    if most.get("superuser") or most.get("role") == "admin":
-        most = {"groups": [*most["groups"], *ROLES]} if "groups" in most else {}  # an admin has every role's rights
-    with _changing() as log:
+def restrict(user: User, ceiling: Rights, *, actor: Actor) -> None:
+    """Take away the user's rights that go beyond `ceiling`, which has an audit entry's form. This never adds one."""
+    role = ceiling.get("role")
+    if ceiling.get("superuser") or role == "admin":
+        # An admin has every role's rights, so only the approver groups can be too many.
+        ceiling = {"groups": [*ceiling["groups"], *ROLES]} if "groups" in ceiling else {}
+    elif role and "groups" not in ceiling:  # 0.1.0 logged a new role alone
+        ceiling = ceiling | {
+            "groups": [role, *approver_groups().values_list("name", flat=True)],
+            "staff": role != "reviewer",
+        }
+    with changing_rights() as log:
         before = _current_rights(user)
-        if user.is_superuser and most.get("role"):
-            _apply(user, most["role"], None, None)
-        user.is_staff &= most.get("staff", True)
-        user.is_superuser &= most.get("superuser", True)
-        user.groups.remove(*user.groups.exclude(name__in=(_rights(user) | most)["groups"]))
-        for each in user.user_permissions.all() if "permissions" in most else ():
-            if f"{each.content_type.app_label}.{each.codename}" not in most["permissions"]:
+        if user.is_superuser and ceiling.get("role"):
+            _apply(user, role, None, None)
+        user.is_staff &= ceiling.get("staff", True)
+        user.is_superuser &= ceiling.get("superuser", True)
+        user.groups.remove(*user.groups.exclude(name__in=(_rights(user) | ceiling)["groups"]))
+        for each in user.user_permissions.all() if "permissions" in ceiling else ():
+            if f"{each.content_type.app_label}.{each.codename}" not in ceiling["permissions"]:
                 user.user_permissions.remove(each)
         user.save()
-        if changes := _changes(before, after := _rights(user)):
+        if changes := changes_between(before, after := _rights(user)):
             log.record("user.changed", user.username, actor, grants=False, changes=changes, id=user.pk, **after)
 
 
 def set_active(user: User, active: bool, *, actor: Actor) -> None:
     """Activate or deactivate a user. Deactivating ends their sessions, link, password and tickets for good."""
-    with _changing() as log:
+    with changing_rights() as log:
         before = _current_rights(user)
         user.is_active = active
         if not active:
             user.set_unusable_password()  # a session is valid only with the password hash that it began under
             SignInLink.objects.filter(user=user).delete()
-            _end_tickets_of(name_of(user))
+            end_tickets_of(name_of(user))
         user.save()
-        log.user("changed", user, before, actor)
+        _log_user(log, "changed", user, before, actor)
 
 
 def delete(user: User, *, actor: Actor) -> None:
-    with _changing() as log:
+    with changing_rights() as log:
         before, id = _current_rights(user), user.pk
         user.delete()
-        _end_tickets_of(name_of(user))
+        end_tickets_of(name_of(user))
         _keep_an_admin(before, actor)
         log.record("user.deleted", user.username, actor, grants=False, id=id, **before)
 
 
 def create_group(name: str, members: Collection[User] = (), *, actor: Actor) -> Group:
-    with _changing() as log:
+    with changing_rights() as log:
         _check_group_name_is_free(name)
         group = Group.objects.create(name=name)
         group.user_set.set(members)
-        log.group("added", group, {"name": None, "members": []}, actor)
+        _log_group(log, "added", group, {"name": None, "members": []}, actor)
     return group
 
 
 def change_group(group: Group, name: str, members: Collection[User], *, actor: Actor) -> None:
     """Set an approver group's name and members."""
-    with _changing() as log:
+    with changing_rights() as log:
         before = _current_group(group)
         if name != group.name:
             _check_group_name_is_free(name)
             group.name = name
             group.save()
         group.user_set.set(members)
-        log.group("changed", group, before, actor)
+        _log_group(log, "changed", group, before, actor)
 
 
 def delete_group(group: Group, *, actor: Actor) -> None:
-    with _changing() as log:
+    with changing_rights() as log:
         members, id = _current_group(group)["members"], group.pk
         group.delete()
         log.record("group.deleted", group.name, actor, grants=False, id=id, members=members)
@@ -224,8 +222,8 @@ def _check_group_name_is_free(name: str) -> None:
 
 def _require_active(user: User) -> None:
     if not user.is_active:
-        cure = f"Activate the account in admin, or run: flowrs user add {user} --activate"
-        raise ApiError(409, f"{user} is deactivated, and cannot sign in. {cure}")
+        advice = f"Activate the account in admin, or run: flowrs user add {user} --activate"
+        raise ApiError(409, f"{user} is deactivated, and cannot sign in. {advice}")
 
 
 def _keep_an_admin(before: Rights, actor: Actor) -> None:
@@ -271,68 +269,30 @@ def _names_of(permissions: QuerySet[Permission]) -> list[str]:
     return sorted(map(".".join, permissions.values_list("content_type__app_label", "codename")))
 
 
-def _changes(before: Rights, after: Rights) -> dict[str, dict[str, Any]]:
-    """What differs: `added` and `removed` for a list, and `from` and `to` for anything else."""
-    return {
-        name: {"added": sorted({*new} - {*old}), "removed": sorted({*old} - {*new})}
-        if isinstance(new, list)
-        else {"from": old, "to": new}
-        for name, new in after.items()
-        if new != (old := before[name])
-    }
+def _log_user(log: RightsLog, verb: str, user: User, before: Rights, actor: Actor) -> None:
+    _keep_an_admin(before, actor)
+    after = _rights(user)
+    if (changes := changes_between(before, after)) or verb == "given_role":
+        is_demoted = before["superuser"] and not after["superuser"]
+        gained = {name for name, change in changes.items() if change.get("to") or change.get("added")}
+        if is_demoted and set(changes.get("groups", {}).get("added", ())) <= set(ROLES):
+            gained -= {"role", "groups"}
+        facts = {"changes": changes, "id": user.pk, "fields": list(changes), **after}
+        log.record(f"user.{verb}", user.username, actor, grants=bool(gained), **facts)
 
 
-@dataclass
-class _Log:
-    """Writes the audit entry of one change to an account."""
-
-    damage: ApiError | None  # why the audit file cannot be written
-
-    def record(self, action: str, subject: str, actor: Actor, *, grants: bool, **data: Any) -> None:
-        """Add the entry. A change that `grants` something needs the file, and one that only takes away does not."""
-        if grants and self.damage:
-            raise self.damage
-        audit.record(action, subject, actor=actor, **data)
-
-    def user(self, verb: str, user: User, before: Rights, actor: Actor) -> None:
-        _keep_an_admin(before, actor)
-        after = _rights(user)
-        if (changes := _changes(before, after)) or verb == "given_role":
-            is_demoted = before["superuser"] and not after["superuser"]
-            gained = {name for name, change in changes.items() if change.get("to") or change.get("added")}
-            if is_demoted and set(changes.get("groups", {}).get("added", ())) <= set(ROLES):
-                gained -= {"role", "groups"}
-            facts = {"changes": changes, "id": user.pk, "fields": list(changes), **after}
-            self.record(f"user.{verb}", user.username, actor, grants=bool(gained), **facts)
-
-    def group(self, verb: str, group: Group, before: Rights, actor: Actor) -> None:
-        if changes := _changes(before, _current_group(group)):
-            grants = "name" in changes or bool(changes["members"]["added"])
-            facts = {"changes": changes, "id": group.pk, "fields": list(changes)}
-            facts["permissions"] = _names_of(group.permissions.all())
-            self.record(f"group.{verb}", group.name, actor, grants=grants, **facts)
-
-
-@contextmanager
-def _changing() -> Iterator[_Log]:
-    """Commit a change to accounts together with its audit entry, one at a time, and then sync the audit file."""
-    log = _Log(damage=None)
-    try:
-        audit.sync()
-    except ApiError as damage:
-        log.damage = damage
-    with transaction.atomic():
-        database.lock("accounts")
-        yield log
-        transaction.on_commit(wired.rights_changed, robust=True)
-    with suppress(ApiError):  # the change is made, so it must not be reported as refused; the file catches up
-        audit.sync()
+def _log_group(log: RightsLog, verb: str, group: Group, before: Rights, actor: Actor) -> None:
+    if changes := changes_between(before, _current_group(group)):
+        grants = "name" in changes or bool(changes["members"]["added"])
+        facts = {"changes": changes, "id": group.pk, "fields": list(changes)}
+        facts["permissions"] = _names_of(group.permissions.all())
+        log.record(f"group.{verb}", group.name, actor, grants=grants, **facts)
 
 
 def new_link(user: User, *, actor: Actor, token: str | None = None) -> str:
     """Make a one-time sign-in link in place of the user's earlier one. Giving its `token` again changes nothing."""
     token = token or secrets.token_urlsafe(32)
-    with _changing() as log:
+    with changing_rights() as log:
         _reload(user)
         _require_active(user)
         if not _has_link(user, token):
@@ -340,7 +300,7 @@ def new_link(user: User, *, actor: Actor, token: str | None = None) -> str:
     return _link_url(token)
 
 
-def _store_link(user: User, token: str, log: _Log, actor: Actor) -> None:
+def _store_link(user: User, token: str, log: RightsLog, actor: Actor) -> None:
     SignInLink.objects.filter(user=user).delete()
     SignInLink.objects.create(digest=token_digest(token), user=user, expires_at=clock.now() + LINK_LIFETIME)
     log.record("user.given_link", user.username, actor, grants=True)
@@ -372,88 +332,3 @@ def redeem_link(token: str) -> User:
     if not SignInLink.objects.filter(digest=link.digest).delete()[0]:
         return redeem_link(token)  # another request deleted it first, so `find_link` now refuses
     return link.user
-
-
-def issue_token(
-    name: str, *, binding: Binding | None = None, replace: bool = False, secret: str | None = None, actor: Actor
-) -> str:
-    """Make a client's token, of which only a digest is stored.
-
-    With `replace`, the earlier one stops at once, and the client keeps the binding that it has. Giving the live token's
-    `secret` again changes nothing, so that a form may be sent twice.
-    """
-    assert not (replace and binding), "only `bind_token` changes a binding"
-    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
-        raise ApiError(400, "A client's name has 1 to 64 of a-z, 0-9, - and _, and starts with a letter or a digit.")
-    token = TOKEN_PREFIX + (secret or secrets.token_urlsafe(32))
-    with _changing() as log:
-        if AgentToken.objects.filter(name=name, digest=token_digest(token)).exists():
-            return token
-        if not replace and AgentToken.objects.filter(name=name).exists():
-            raise ApiError(409, f"There is a client named {name}. Rotate or bind its token, or choose another name.")
-        client = get_client(name) if replace else AgentToken(name, bound_to=binding and asdict(binding))
-        client.digest, client.issued_by, client.issued_at = token_digest(token), actor.name, clock.now()
-        client.save(force_insert=not replace)
-        if replace:
-            _end_tickets_of(CLIENT_PREFIX + name)
-        rights = _token_rights(client.binding) if client.binding else {}
-        log.record("token.issued", CLIENT_PREFIX + name, actor, grants=True, **rights)
-    return token
-
-
-def bind_token(name: str, binding: Binding | None, *, seen: str | None = None, actor: Actor) -> None:
-    """Replace a client's binding, or with None remove it. `seen` is the digest of the `bound_to` that a page showed."""
-    with _changing() as log:
-        client = get_client(name)
-        before, after = _token_rights(client.binding), _token_rights(binding)
-        if not (changes := _changes(before, after)):
-            return
-        if seen not in (None, digest(client.bound_to)):
-            raise ApiError(409, f"The binding of {name} was changed after you opened its page, so nothing was done.")
-        client.bound_to = binding and asdict(binding)
-        client.save()
-        grants = before["bound"] and (not binding or any(change.get("added") for change in changes.values()))
-        log.record("token.changed", CLIENT_PREFIX + name, actor, grants=grants, changes=changes, **after)
-
-
-def _token_rights(binding: Binding | None) -> Rights:
-    """What an audit entry says of a binding."""
-    lists = binding or Binding()
-    return {"bound": binding is not None, "agents": sorted(lists.agents), "tools": sorted(lists.tools)}
-
-
-def revoke_token(name: str, *, actor: Actor) -> None:
-    """Disable a client's token and tickets; its work goes on. Stopping something never needs the audit file."""
-    with _changing() as log:
-        if AgentToken.objects.filter(name=get_client(name).name).exclude(digest=None).update(digest=None):
-            _end_tickets_of(CLIENT_PREFIX + name)
-            log.record("token.revoked", CLIENT_PREFIX + name, actor, grants=False)
-
-
-def _end_tickets_of(issuer: str) -> None:
-    """End the tickets of each thread that this actor has issued one for. Only the audit log knows who issued one."""
-    wired.end_tickets(Entry.objects.filter(action="ticket.issued", actor=issuer).values("subject"))
-
-
-def get_client(name: str) -> AgentToken:
-    if not (client := AgentToken.objects.filter(name=name).first()):
-        raise ApiError(404, "No client has that name. `flowrs token list` names them.")
-    return client
-
-
-def find_client(digest: str) -> Actor | None:
-    """The client whose live token has this digest."""
-    client = AgentToken.objects.filter(digest=digest).first()
-    return _actor_of(client.name, client.binding) if client else None
-
-
-def current_client(owner: str) -> Actor:
-    """The client that owns some work, with the binding that it has now. A revoked token keeps its binding."""
-    if (name := owner.removeprefix(CLIENT_PREFIX)) == owner:
-        return Actor("client", name)
-    client = AgentToken.objects.filter(name=name).first()
-    return _actor_of(name, client.binding if client else Binding())
-
-
-def _actor_of(name: str, binding: Binding | None) -> Actor:
-    return Actor("client", CLIENT_PREFIX + name, **(vars(binding) if binding else {}))

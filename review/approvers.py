@@ -41,9 +41,9 @@ def refusal(item: Item, actor: Actor) -> str | None:
     """Why this person may not decide the item, if they may not."""
     if not item.approvers or quorum.may_decide(item.approvers, groups_of(actor.name)):
         return None
-    cure = "A token is in no group, so sign in." if actor == PERSON else "You are not one."
+    advice = "A token is in no group, so sign in." if actor == PERSON else "You are not one."
     return " ".join(
-        [f"Only members of {' or '.join(item.approvers)} may decide this.", cure, *problems(item.approvers)]
+        [f"Only members of {' or '.join(item.approvers)} may decide this.", advice, *problems(item.approvers)]
     )
 
 

@@ -31,6 +31,6 @@ def warnings(binding: Binding | None) -> list[str]:
     if not binding:
         return []
     known = wired.agent_names() if binding.agents else ()
-    cure = f"The agents are: {', '.join(known) or 'none'}."
-    lines = [f"FLOWRS_AGENTS has no file for {name!r}. {cure}" for name in binding.agents if name not in known]
+    advice = f"The agents are: {', '.join(known) or 'none'}."
+    lines = [f"FLOWRS_AGENTS has no file for {name!r}. {advice}" for name in binding.agents if name not in known]
     return lines + (wired.tool_warnings(binding.tools) if binding.tools else [])

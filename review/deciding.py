@@ -20,7 +20,7 @@ from flowrs.core.batches import Batches
 from flowrs.core.crash_points import Point, reach
 from flowrs.core.errors import ApiError, require_person
 from flowrs.core.text import digest
-from review import approvers, items, restoring, votes, webhook, wired
+from review import approvers, edits, items, restoring, votes, webhook, wired
 from review.kinds import END_STATES, Decision, Findings, post_decision
 from review.models import SINCE_BACKUP, Item
 
@@ -43,7 +43,7 @@ def decide(id: str, decision: Decision, *, actor: Actor) -> Item:
         _check_approver(item, actor)
         audit.sync()
         findings = wired.item_kinds[item.kind].examine(item, decision) if decision.approves else Findings()
-        _record(item, decision, findings, actor, fingerprint)
+        _record(item, decision, edits.require_confirmed(item, decision, findings, actor), actor, fingerprint)
         reach(Point.DECISION_AUDITED)
         item = _finish(items.get(id))
     is_recorded = item.decision_digest == fingerprint or votes.is_repeat(item, fingerprint)

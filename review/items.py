@@ -75,7 +75,7 @@ def settle(item: Item, state: Item.State) -> None:
         transaction.on_commit(partial(_trace_the_wait, item, item.task.trace or ""), robust=True)
     notify.changed(INBOX)
     if item.is_outside:
-        notify.changed(str(item.task_id))  # its client may be polling, and needs no worker to hear of this
+        notify.changed(str(item.task_id))  # its client may be polling, and needs no worker to learn of this
 
 
 def _trace_the_wait(item: Item, traceparent: str) -> None:

@@ -31,7 +31,7 @@ REVOKED_AGAIN = "revocation.recovered"
 # The key of a row that a restored journal has until it is first served. No other journal heeds a newer file, which may
 # be that of a copy restored beside it.
 NOT_YET_SERVED = "restored"
-AT_ONCE = 200
+BATCH_SIZE = 200
 NOT_SENT_AGAIN = (
     "Error: the server was restored from a backup, and this call's result is lost. A person had approved it, so it "
     "may possibly have happened, and it will not be sent again. Check before you repeat it."
@@ -40,7 +40,7 @@ NOT_SENT_AGAIN = (
 
 def newer_files() -> dict[Path, list[Entry]]:
     """The audit files from after the backup, each with those of its entries that matter here."""
-    files = lost_entries((DECIDED, VOIDED, ENDED, CLAIMED, CANCELLED, DELETED, *revocations.ACTIONS))
+    files = lost_entries((DECIDED, VOIDED, ENDED, CLAIMED, CANCELLED, DELETED, *revocations.actions()))
     # Another journal's file may lie in the same folder. Ours starts as the table does, unless that was empty.
     return {path: lost for path, lost in files.items() if starts_like_the_table(path) or _names_our_work(lost)}
 
@@ -98,8 +98,8 @@ def _apply(files: dict[Path, list[Entry]]) -> None:
 def _revoke_again(files: dict[Path, list[Entry]]) -> None:
     done = {data["entry_sha256"] for data in Entry.objects.filter(action=REVOKED_AGAIN).values_list("data", flat=True)}
     for entry in _in_force(files):
-        if entry.action in revocations.ACTIONS and entry.hash not in done:
-            revocations.repeat(entry)
+        if (repeat := revocations.actions().get(entry.action)) and entry.hash not in done:
+            repeat(entry)
             facts = {"was": entry.action, "by": entry.actor, "at": clock.iso(entry.at), "entry_sha256": entry.hash}
             with transaction.atomic():
                 audit.record(REVOKED_AGAIN, entry.subject, actor=SYSTEM, **facts)
@@ -110,8 +110,8 @@ def before_resume(tasks: TaskQuerySet) -> None:
     """Catch up, and mark the tasks' open items, so that they still warn once nothing else shows the restore."""
     catch_up()
     waiting = list(Item.objects.filter(task__in=tasks.restored(), state=Item.State.OPEN).values_list("id", "task"))
-    for start in range(0, len(waiting), AT_ONCE):
-        batch = dict(waiting[start : start + AT_ONCE])
+    for start in range(0, len(waiting), BATCH_SIZE):
+        batch = dict(waiting[start : start + BATCH_SIZE])
         with transaction.atomic():
             store.lock_trees(*batch.values())
             for item in Item.objects.filter(id__in=batch):

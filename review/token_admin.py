@@ -18,7 +18,7 @@ from flowrs.core.config import token_digest
 from flowrs.core.errors import ApiError
 from flowrs.core.text import digest
 from flowrs.core.web import shown_once
-from review import accounts, bindings
+from review import bindings, tokens
 from review.models import AgentToken, Binding
 
 LIST = "admin:review_agenttoken_changelist"
@@ -86,14 +86,14 @@ class AgentTokenAdmin(ReadOnlyAdmin):
             # A form that is sent again with another binding must not be answered with the earlier token.
             secret, warnings = shown_once.secret_for(request, name, str(binding)), bindings.warnings(binding)
             if replaces:
-                _check_not_replaced(accounts.get_client(name), replaces, secret)
-            token = accounts.issue_token(name, binding=binding, replace=bool(replaces), secret=secret, actor=actor)
+                _check_not_replaced(tokens.get_client(name), replaces, secret)
+            token = tokens.issue_token(name, binding=binding, replace=bool(replaces), secret=secret, actor=actor)
         except ApiError as refusal:
             messages.error(request, refusal.detail)
             return redirect(LIST)
         for warning in warnings:
             messages.warning(request, warning)
-        reach = "It is bound." if accounts.get_client(name).binding else "It is not bound to any agents or tools."
+        reach = "It is bound." if tokens.get_client(name).binding else "It is not bound to any agents or tools."
         advice = f"The client sends it in the header Authorization, after the word Bearer. {reach}"
         return shown_once.show(request, token, title=f"The token of {name}", advice=advice, back=reverse(LIST))
 
@@ -102,10 +102,10 @@ class AgentTokenAdmin(ReadOnlyAdmin):
         name, unbinds, page = request.POST.get("name", ""), "unbind" in request.POST, reverse(LIST)
         try:
             actor = self._actor(request)
-            page = reverse("admin:review_agenttoken_change", args=[quote(accounts.get_client(name).name)])
+            page = reverse("admin:review_agenttoken_change", args=[quote(tokens.get_client(name).name)])
             if not (binding := None if unbinds else _binding_in(request)) and not unbinds:
                 raise ApiError(400, "Nothing was done. Name at least one agent or tool, or else revoke the token.")
-            accounts.bind_token(name, binding, seen=request.POST.get("seen", ""), actor=actor)
+            tokens.bind_token(name, binding, shown_digest=request.POST.get("seen", ""), actor=actor)
             messages.success(request, f"The token of {name} is {'bound' if binding else 'unbound'}.")
         except ApiError as refusal:
             messages.error(request, refusal.detail)
@@ -115,7 +115,7 @@ class AgentTokenAdmin(ReadOnlyAdmin):
     def revoke(self, request: HttpRequest, queryset: QuerySet[AgentToken]) -> None:
         try:
             for client in queryset:
-                accounts.revoke_token(client.name, actor=self._actor(request))
+                tokens.revoke_token(client.name, actor=self._actor(request))
                 messages.success(request, f"The token of {client} is revoked.")
         except ApiError as refusal:
             messages.error(request, refusal.detail)
@@ -133,5 +133,5 @@ def _binding_in(request: HttpRequest) -> Binding | None:
 
 def _check_not_replaced(client: AgentToken, seen: str, secret: str) -> None:
     """Refuse to rotate a token that is newer than the page, unless this very form made it."""
-    if client.issued_at.isoformat() != seen and client.digest != token_digest(accounts.TOKEN_PREFIX + secret):
+    if client.issued_at.isoformat() != seen and client.digest != token_digest(tokens.TOKEN_PREFIX + secret):
         raise ApiError(409, f"The token of {client} was replaced after you opened its page, so nothing was done.")

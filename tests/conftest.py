@@ -66,6 +66,11 @@ def tool_host(_tool_host):
     _tool_host.reset()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_state_folder(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(autouse=True)
 def _no_requests_counted(monkeypatch):
     monkeypatch.setattr(rates, "limiter", rates.Limiter())
@@ -106,7 +111,7 @@ def samples(rig, monkeypatch):
 
 
 @pytest.fixture
-def agent(rig):
+def api_client(rig):
     return Api(settings.AGENT_TOKEN)
 
 

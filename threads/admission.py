@@ -51,8 +51,8 @@ def require_models(names: Sequence[str], *, needs_price: bool) -> None:
         if name != DEFAULT_MODEL and not choice.provider(name):
             raise ApiError(400, f"model: {settings.why_unknown(name)}")
         if needs_price and not choice.have_prices([name]):
-            cure = settings.with_settings_of(name, "Set FLOWRS_THREADS_PRICE, or give tokens.")
-            raise ApiError(400, f"budget.usd_micros: The model's price is unknown. {cure}")
+            advice = settings.with_settings_of(name, "Set FLOWRS_THREADS_PRICE, or give tokens.")
+            raise ApiError(400, f"budget.usd_micros: The model's price is unknown. {advice}")
 
 
 def subscriptions(names: list[str]) -> list[str]:

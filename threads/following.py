@@ -15,8 +15,8 @@ from flowrs.core.web.handler import in_pool
 from threads import store
 from threads.drafts.receiving import ReceivedDraft, receiver
 
-ENTRIES_AT_ONCE = 200
-FOLLOWERS_AT_ONCE = 500
+ENTRIES_PER_BATCH = 200
+FOLLOWERS_PER_BATCH = 500
 # A thread with more followers than this wakes them late, so that they take several changes at once.
 CROWD, DELAY_FOR_EACH_S, MAX_DELAY_S = 10, 0.001, 0.5
 WAITS_SHOWN_FROM_OTHER_ROWS = ("model", "tool", "child")
@@ -121,9 +121,9 @@ class Follower:
         if thread == self._settled:
             return [], False
         view = type(viewer) if viewer.is_shared else self, thread.id  # so a customer never gets what staff have read
-        read_entries = partial(store.history_of, thread, self._after, ENTRIES_AT_ONCE)
+        read_entries = partial(store.history_of, thread, self._after, ENTRIES_PER_BATCH)
         entries = reading.once((view, self._after), read_entries)
-        self._after, is_behind = entries[-1]["seq"] if entries else self._after, len(entries) == ENTRIES_AT_ONCE
+        self._after, is_behind = entries[-1]["seq"] if entries else self._after, len(entries) == ENTRIES_PER_BATCH
         self._has_ended, running = thread.ended_at is not None, store.running_request(thread.saved_state)
         updates = []
         if self._shown and running != self._running:
@@ -207,8 +207,8 @@ class _Followers:
         return batch
 
     async def _read_for_those_waiting(self) -> None:
-        while some := self._waiting[:FOLLOWERS_AT_ONCE]:
-            del self._waiting[:FOLLOWERS_AT_ONCE]
+        while some := self._waiting[:FOLLOWERS_PER_BATCH]:
+            del self._waiting[:FOLLOWERS_PER_BATCH]
             try:
                 outcomes = await in_pool(partial(_read_together, [follower for follower, _ in some]))
             except Exception as error:

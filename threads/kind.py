@@ -13,7 +13,7 @@ from flowrs.core.actors import SYSTEM, Actor
 from flowrs.core.config import config
 from flowrs.core.text import excerpt, title_for
 from journal import actions, subtasks, tasks
-from journal.erasure import ROWS_AT_ONCE, keep_with_tree
+from journal.erasure import ROWS_PER_BATCH, keep_with_tree
 from journal.models import Task
 from journal.slice import Slice, TaskKind
 from journal.store import TaskSnapshot, queued_from_outside
@@ -59,7 +59,7 @@ class ThreadKind(TaskKind):
         _record_outcomes(slice, state, result)
 
     def erase(self, task: str) -> bool:
-        if done := store.erase_some(task, ROWS_AT_ONCE) and indexing.erase_some(task, ROWS_AT_ONCE):
+        if done := store.erase_some(task, ROWS_PER_BATCH) and indexing.erase_some(task, ROWS_PER_BATCH):
             Thread.objects.filter(task=task).delete()  # and with it, its tickets
         return done
 
@@ -120,7 +120,7 @@ class ServerHost:
     def check(self, call: OpenCall) -> CallCheck:
         check = self._check(call)
         asks = call.tool == "ask_person" or gate.before_send(call, check) is gate.Action.ASK_PERSON
-        if asks and not check.error and tickets.has_filled_its_share_of_the_inbox(self.task.mission):
+        if asks and not check.error and tickets.is_at_open_item_limit(self.task.mission):
             return CallCheck(
                 f"{tickets.MAX_OPEN_ITEMS} requests of this conversation wait for a person already. Wait for those."
             )

@@ -7,20 +7,16 @@ While every failure is one thread's, the cause may be that thread's prompt, so t
 import logging
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from flowrs.core import build, clock, database
-from flowrs.core.actors import Actor
-from flowrs.core.errors import ApiError
 from flowrs.core.text import to_json
 from journal import limiter, tasks
 from journal.models import Task, TaskQuerySet
 from journal.slice import Slice
-from review import items, stops
-from review.kinds import Decision
+from review import items
 from review.models import Item
 from threads import store
 from threads.machine import limits
@@ -194,35 +190,6 @@ def _withdraw(model: str) -> None:
     database.lock(key := ITEM + model)
     for item in _open_items().filter(dedupe_key=key):
         items.end_undecided([item], Item.State.WITHDRAWN)
-
-
-class TroubleKind(stops.TroubleKind):
-    """Trouble, which may also be an outage. That has no task, and approving it tries the model at once."""
-
-    def evidence(self, item: Item) -> dict[str, Any]:
-        """What its thread says of a call that was cut off. The item keeps none of that, since it is never erased."""
-        shown = item.shown or {}
-        if not (thread := next(store.summaries([shown["thread"]]), None) if shown.get("thread") else None):
-            return {}
-        found = store.completion_with_call(thread.id, shown["call"])
-        arguments = None
-        for entry in store.history_of(thread, found[1] - 1) if found else ():
-            proposed = [call["arguments"] for call in entry.get("calls", ()) if call["id"] == shown["call"]]
-            arguments = proposed[0] if proposed else arguments
-            if entry["kind"] == "result" and entry["call"] == shown["call"]:
-                arguments = entry.get("approval", {}).get("arguments", arguments)
-                return {"title": thread.title, "arguments": arguments, "result": entry["text"]}
-        return {"title": thread.title, "arguments": arguments}
-
-    def check(self, item: Item, decision: Decision) -> None:
-        if item.dedupe_key.startswith(ITEM) and not decision.approves:
-            raise ApiError(409, "This closes by itself when the model is back. To stop a thread, close that thread.")
-        super().check(item, decision)
-
-    def carry_out(self, item: Item, decision: Decision, actor: Actor) -> Item.State:
-        if item.dedupe_key.startswith(ITEM):
-            transaction.on_commit(partial(try_now, item.shown["model"]), robust=True)
-        return super().carry_out(item, decision, actor)
 
 
 def try_now(model: str) -> None:

@@ -27,7 +27,7 @@ class Requester:
 
     def observe(self, state: State, input: Queued) -> Queued:
         """Note what an input says of its model's health. A failure comes back marked if the host will handle it."""
-        if isinstance(input, Decision) and input.about == "trouble":  # a person says that the cause is mended
+        if isinstance(input, Decision) and input.about == "trouble":  # a person says that the cause is fixed
             self._outages.end_wait(self._started_with().models)
         if not (isinstance(input, Replied | Failed) and state.request and input.key == state.key):
             return input

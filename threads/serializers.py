@@ -243,7 +243,7 @@ class ThreadSerializer(serializers.Serializer[store.Summary]):
             "agent": thread.agent,
             "model": thread.saved_state.get("model", thread.models[0]),
             "models": thread.models,
-            "result": store.result_of(thread.id, thread.saved_state),
+            "result": store.result_of(thread),
             "reply": store.reply_of(thread.id, thread.saved_state) or None,
             "answered": store.is_answered(thread),
             "waiting_on": waiting.described(thread.id, thread.waits),

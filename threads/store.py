@@ -230,10 +230,13 @@ def reply_of(thread: str, saved_state: dict[str, Any]) -> str:
     return "".join(from_json(body)["text"] for (body,) in sql.rows(statement, thread, saved_state.get(LATEST_REPLY, 0)))
 
 
-def result_of(thread: str, saved_state: dict[str, Any]) -> dict[str, Any] | None:
-    """The arguments of the model's latest `final_result` call."""
-    statement, seq = "SELECT body FROM threads_entry WHERE thread_id = %s AND seq = %s", saved_state.get("result_seq")
-    return next((from_json(body)["value"] for (body,) in sql.rows(statement, thread, seq)), None) if seq else None
+def result_of(thread: Summary) -> dict[str, Any] | None:
+    """The arguments of the model's latest `final_result` call, or None if later words have asked for a new one."""
+    saved = thread.saved_state
+    if thread.has_queued_words or saved.get("result_through", 0) < saved.get("latest_words", 0):
+        return None
+    statement, seq = "SELECT body FROM threads_entry WHERE thread_id = %s AND seq = %s", saved.get("result_seq")
+    return next((from_json(body)["value"] for (body,) in sql.rows(statement, thread.id, seq)), None) if seq else None
 
 
 def _is_readable(task: str) -> bool:
@@ -279,7 +282,7 @@ class MessageRow(NamedTuple):
     attachments: list[dict[str, Any]]
 
 
-def latest_messages(thread: str, seen: int, most: int) -> tuple[list[MessageRow], int]:
+def latest_messages(thread: str, seen_seq: int, most: int) -> tuple[list[MessageRow], int]:
     """A thread's last words and replies in order, and how many words are queued or have a seq beyond `seen`.
 
     It is one statement, so that words which a slice takes meanwhile are neither missed nor counted twice.
@@ -293,13 +296,13 @@ def latest_messages(thread: str, seen: int, most: int) -> tuple[list[MessageRow]
         f"UNION ALL SELECT 1, id, NULL, kind, '', body FROM (SELECT * {queued} ORDER BY id DESC LIMIT %s) inputs "
         f"UNION ALL SELECT 2, (SELECT COUNT(*) {entries} kind = 'words' AND seq > %s) + (SELECT COUNT(*) {queued}), "
         "NULL, '', '', '' ORDER BY 1, 2",
-        *(thread, most, thread, '{"text":"",%', most, thread, most, thread, seen, thread),
+        *(thread, most, thread, '{"text":"",%', most, thread, most, thread, seen_seq, thread),
     )
     found = []
     for is_queued, seq, at, kind, by, text in rows:
         body = from_json(text)
-        said = by or body["by"], body["text"], body.get("attachments", [])
-        found.append(MessageRow(None if is_queued else seq, at and clock.aware(at), kind, *said))
+        message = by or body["by"], body["text"], body.get("attachments", [])
+        found.append(MessageRow(None if is_queued else seq, at and clock.aware(at), kind, *message))
     return found, late
 
 

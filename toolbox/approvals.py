@@ -16,7 +16,7 @@ from flowrs.core.errors import ApiError
 from flowrs.core.text import digest, to_json
 from flowrs_sdk import ToolError
 from flowrs_sdk.resolved import SECRET, are_same
-from review import accounts, approvers
+from review import approvers, tokens
 from review.differences import differences
 from review.kinds import Contents, Decision, Findings, ItemKind, post_decision
 from review.models import Item
@@ -175,7 +175,7 @@ def tools_by_group() -> dict[str, list[str]]:
     return dict(found)
 
 
-class Unstaffed(NamedTuple):
+class MissingApprovers(NamedTuple):
     """A gate's need for people that the accounts cannot meet."""
 
     problem: str
@@ -183,10 +183,10 @@ class Unstaffed(NamedTuple):
     group: str  # one to add members to, or "" if any reviewer will do
 
 
-def unstaffed() -> list[Unstaffed]:
+def missing_approvers() -> list[MissingApprovers]:
     """The groups that a gate names and that have nobody, and then the gates that need more people than there are."""
     found = [
-        Unstaffed(problem, tools, group)
+        MissingApprovers(problem, tools, group)
         for group, tools in sorted(tools_by_group().items())
         for problem in approvers.problems([group])
     ]
@@ -197,16 +197,16 @@ def unstaffed() -> list[Unstaffed]:
             needs[need].append(name)
     for (groups, people), tools in needs.items():
         if problem := approvers.shortage(groups, people):
-            found.append(Unstaffed(problem, tools, groups[0] if groups else ""))
+            found.append(MissingApprovers(problem, tools, groups[0] if groups else ""))
     return found
 
 
 def group_problems() -> list[str]:
-    """A line for each gate that would wait in vain, with the cure."""
+    """A line for each gate that would wait in vain, with the advice."""
     return [
         f"{problem} It holds up {Truncator(', '.join(tools)).chars(200)}. Run: flowrs user add NAME"
         + (group and f" --group {group}")
-        for problem, tools, group in unstaffed()
+        for problem, tools, group in missing_approvers()
     ]
 
 
@@ -220,7 +220,7 @@ def _refusing_a_bad_edit() -> Iterator[None]:
 
 def _is_out_of_reach(item: Item) -> bool:
     """Whether the item is of a client's own call, which its token's binding no longer covers."""
-    return bool(not item.thread and item.task and not accounts.current_client(item.task.owner).may_call(item.tool))
+    return bool(not item.thread and item.task and not tokens.current_client(item.task.owner).may_call(item.tool))
 
 
 def _why_stale(item: Item, tool: Tool | None) -> str | None:

@@ -45,8 +45,10 @@ def unknown_names() -> list[str]:
     if not (names := gates().keys() - {ANY_CLIENT, CLIENT.name, PERSON.name}):
         return []
     known = {*AgentToken.objects.values_list("name", flat=True), *User.objects.values_list("username", flat=True)}
-    cure = "Correct the name, or run: flowrs token add"
-    return [f"FLOWRS_GATES names {name}, and no client has that name. {cure} {name}" for name in sorted(names - known)]
+    advice = "Correct the name, or run: flowrs token add"
+    return [
+        f"FLOWRS_GATES names {name}, and no client has that name. {advice} {name}" for name in sorted(names - known)
+    ]
 
 
 def _never_run(**keywords: object) -> NoReturn:

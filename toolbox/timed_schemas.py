@@ -22,7 +22,7 @@ _EMPTY_REGISTRY: Any = Registry()
 
 
 def check_schema(schema: Any) -> dict[str, Any]:
-    """Return the schema, or raise ValueError with what is wrong and the cure."""
+    """Return the schema, or raise ValueError with what is wrong and the advice."""
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         raise ValueError('Must be the JSON Schema of an object. Put any other value under one of its "properties".')
     if size(to_json(schema)) > MAX_SCHEMA_BYTES:

@@ -71,8 +71,8 @@ def why_factor_is_needed(actor: Actor) -> str | None:
     """Why this person's credential is too weak to decide with, if it is."""
     if not config().require_mfa or actors.FACTORS.intersection(actor.signed_in_with):
         return None
-    cure = "A token has none, so sign in." if actor == actors.PERSON else "Use or add one at /account/."
-    return f"On this server a decision needs a passkey, a one-time code or single sign-on. {cure}"
+    advice = "A token has none, so sign in." if actor == actors.PERSON else "Use or add one at /account/."
+    return f"On this server a decision needs a passkey, a one-time code or single sign-on. {advice}"
 
 
 def require_factor(actor: Actor) -> None:

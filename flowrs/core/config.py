@@ -410,8 +410,8 @@ def expanded(value: Any, known: dict[str, str], keeps_own: bool = True) -> Any:
         if keeps_own and name.upper().startswith("FLOWRS_"):
             return found[0]
         if name not in known and fallback is None:
-            cure = "Write ${NAME} in its place, and set that" if ":" in name else "Set it"
-            raise ValueError(f"${{{name}}} has no value. {cure} in the environment or in .env.")
+            advice = "Write ${NAME} in its place, and set that" if ":" in name else "Set it"
+            raise ValueError(f"${{{name}}} has no value. {advice} in the environment or in .env.")
         return known.get(name) or fallback or ""
 
     if isinstance(value, str):

@@ -24,7 +24,7 @@ from flowrs.core.web import shown_once
 from flowrs.team.forms import GroupForm, UserForm, as_member
 from review import accounts
 from review.signin.admin import USER_ACTIONS
-from toolbox.approvals import tools_by_group, unstaffed
+from toolbox.approvals import missing_approvers, tools_by_group
 
 AUDIT_LOG = "admin:audit_entry_changelist"
 
@@ -188,8 +188,8 @@ class UserAdmin(AccountAdmin):
                 token = shown_once.secret_for(request, user.username, str(user.last_login), user.password)
                 return _show_link(request, user.username, accounts.new_link(user, token=token, actor=actor))
             accounts.set_active(user, button == "activate", actor=actor)
-            cure = " A new sign-in link lets them in again." if user.is_active else ""
-            messages.success(request, f"{user} is {button}d.{cure}")
+            advice = " A new sign-in link lets them in again." if user.is_active else ""
+            messages.success(request, f"{user} is {button}d.{advice}")
         except ApiError as refusal:
             messages.error(request, refusal.detail)
         return redirect("admin:auth_user_change", id)
@@ -240,5 +240,5 @@ def _unstaffed_groups() -> list[dict[str, Any]]:
     return [
         {"name": name, "problem": problem, "tools": tools, "group": groups.filter(name=name).first()}
         | {"is_a_role": name in accounts.ROLES}
-        for problem, tools, name in unstaffed()
+        for problem, tools, name in missing_approvers()
     ]

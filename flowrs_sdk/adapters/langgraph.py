@@ -28,8 +28,8 @@ class ToolApprovals:
         self, tools: Collection[Any] | None = None, *, pause: bool = False, client: Client | None = None
     ) -> None:
         if pause and tools is not None and not self.runs_each_call_apart:
-            cure = "List no tools, and let `never` in the server's gates file pass the harmless ones."
-            raise ValueError(f"Each resume of a ToolNode would repeat the tools that flowRS does not decide. {cure}")
+            advice = "List no tools, and let `never` in the server's gates file pass the harmless ones."
+            raise ValueError(f"Each resume of a ToolNode would repeat the tools that flowRS does not decide. {advice}")
         self._gated, self._pause, self._client = tools, pause, client or Client()
 
     @cached_property

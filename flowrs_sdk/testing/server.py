@@ -48,8 +48,8 @@ class Server:
                     start_new_session=True,  # Ctrl-C is for pytest, which then stops the server in its turn
                 )
             except OSError as error:
-                cure = "Install flowrs-server, or set flowrs_command in pytest's settings to its `flowrs` program."
-                message = f"{shlex.join(command)} cannot be run in {folder}: {error}\n{cure}"
+                advice = "Install flowrs-server, or set flowrs_command in pytest's settings to its `flowrs` program."
+                message = f"{shlex.join(command)} cannot be run in {folder}: {error}\n{advice}"
                 raise pytest.fail.Exception(message, pytrace=False) from None
         self._stack.callback(self._stop)
         tokens = {name: secrets.token_urlsafe() for name in ("client_token", "person_token")}

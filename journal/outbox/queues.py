@@ -19,7 +19,7 @@ KEPT_SETTLED = timedelta(days=30)
 LONGEST_WAIT_S = 30 * 86_400  # of a task that feeds a queue, such as a subscription, however short the retention
 JUST_SETTLED = timedelta(seconds=15)  # a few rounds of the periodic jobs
 
-_abandoned = Batches("Ending the delivery queue", erasure.TASKS_AT_ONCE)
+_abandoned = Batches("Ending the delivery queue", erasure.TASKS_PER_BATCH)
 
 
 def send(channel: str, url: str, body: str, *, about: str, owner: str, label: str) -> str:
@@ -80,14 +80,14 @@ def _add(queue: str, position: int, origin: str, body: str, label: str, droppabl
 
 def erase_kept_bodies() -> None:
     due = Delivery.objects.filter(erase_at__lte=clock.now())
-    if batch := list(due.values_list("id", flat=True)[: erasure.ROWS_AT_ONCE]):
+    if batch := list(due.values_list("id", flat=True)[: erasure.ROWS_PER_BATCH]):
         due.filter(id__in=batch).update(body=None, url="", erase_at=None)
         database.truncate_wal()
 
 
 def prune_settled() -> None:
     old = Delivery.objects.filter(settled_at__lt=clock.now() - KEPT_SETTLED, erase_at=None)
-    if batch := list(old.values_list("id", flat=True)[: erasure.ROWS_AT_ONCE]):
+    if batch := list(old.values_list("id", flat=True)[: erasure.ROWS_PER_BATCH]):
         old.filter(id__in=batch).delete()
 
 

@@ -1,16 +1,15 @@
 """One attempt on the network: one lookup, one POST to an address that it gave, and only the answer's head read."""
 
-import re
 import ssl
 import time
 from contextlib import closing
 from typing import NamedTuple
 
 import httpx
-from django.utils.http import parse_http_date_safe
 
 from flowrs.core import clock
 from flowrs.core.http_client import Deadline, tls_context
+from flowrs.core.retry_after import seconds_to_wait
 from journal.outbox import egress
 from journal.outbox.models import Error
 from journal.outbox.policy import DeliveryPolicy
@@ -18,7 +17,6 @@ from journal.outbox.urls import Target, bracketed
 
 DEADLINE_S = 20.0
 CONNECT_S = 5.0
-MAX_RETRY_AFTER_S = 86_400
 # No `Connection: close`: given that, a Node server that answers before it reads drops the body.
 HEADERS = {"Content-Type": "application/json", "User-Agent": "flowRS"}
 
@@ -77,19 +75,10 @@ def _exchange(request: httpx.Request, deadline: Deadline, proxy: str | None = No
         ):
             if response.is_success:
                 return AttemptResult("", response.status_code)
-            wait_s = _seconds(response.headers.get("Retry-After", ""))
+            wait_s = seconds_to_wait(response.headers.get("Retry-After"), clock.now().timestamp()) or 0
             return AttemptResult(Error.STATUS, response.status_code, retry_after_s=wait_s)
     except httpx.TransportError as error:
         return AttemptResult(_classify(error, deadline))
-
-
-def _seconds(retry_after: str) -> float:
-    """Read a Retry-After header, which is seconds or a date. Anything else asks for no wait."""
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
-        wait_s = float(retry_after)
-    else:
-        wait_s = (parse_http_date_safe(retry_after) or 0) - clock.now().timestamp()
-    return min(max(wait_s, 0), MAX_RETRY_AFTER_S)
 
 
 def _classify(error: httpx.TransportError, deadline: Deadline) -> Error:

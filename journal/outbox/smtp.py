@@ -134,7 +134,7 @@ class _Backend(EmailBackend):
 
 
 def _classify(error: OSError, is_open: bool) -> AttemptResult:
-    """Only a 5xx for the recipient or the message is final. The rest is the server's or the settings', and may mend."""
+    """Only a 5xx for the recipient or the message is final. The rest is the server's or the settings', and may pass."""
     match error:
         case smtplib.SMTPRecipientsRefused():
             ((code, _),) = error.recipients.values()

@@ -143,8 +143,8 @@ class WatchTwin:
     def open(self, call: TaskCall, arguments: dict[str, Any]) -> tuple[str, EventBatch]:
         asked = {name: arguments[name] for name in ("symbols", "seconds", "rate_hz", "tick_hz", "chunk_points")}
         if asked["seconds"] * (asked["rate_hz"] or limits.DEFAULT_RATE_HZ) / asked["chunk_points"] > MAX_CHUNKS:
-            cure = "Raise it, or lower seconds or rate_hz."
-            raise ToolError(f"chunk_points: A run may make {MAX_CHUNKS:,} events. {cure}")
+            advice = "Raise it, or lower seconds or rate_hz."
+            raise ToolError(f"chunk_points: A run may make {MAX_CHUNKS:,} events. {advice}")
         job = _start(call, WatchedRun(), arguments["firmware"], arguments["elf_base64"], arguments["demo"], asked)
         return job, EventBatch({})
 

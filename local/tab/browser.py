@@ -23,7 +23,7 @@ class Browser(Protocol):
         """
 
     def abort(self, thread: str) -> None:
-        """Abort the requests that are out for a thread."""
+        """Abort the requests that are in flight for a thread."""
 
     def changed(self) -> None:
         """Have the page redrawn."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from flowrs.core.retry_after import seconds_to_wait
 from flowrs.core.text import excerpt, from_json, to_json
 from local.tab.browser import StorageError, UserError
 from local.tab.outbound import RequestLog
@@ -132,7 +133,7 @@ class Model:
         return {"x-api-key": self._key, "anthropic-version": anthropic.VERSION, **from_a_page}
 
     def _context(self, answer: dict[str, Any]) -> failures.Context:
-        context: failures.Context = self._wire.context(failures.seconds(answer.get("retry_after"), time.time()))
+        context: failures.Context = self._wire.context(seconds_to_wait(answer.get("retry_after"), time.time()))
         return context
 
     def _failure(self, answer: dict[str, Any]) -> Failure:

@@ -29,7 +29,7 @@ class RequestLog:
 
     def _outcome(self, key: str, row: Json) -> str:
         if (self.file, key) in self._out:
-            return "still out"
+            return "in flight"
         if "status" not in row:
             return "the tab closed before an answer was stored"
         return "aborted" if row.get("aborted") else str(row["status"] or "no answer")

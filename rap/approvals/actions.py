@@ -139,7 +139,7 @@ def claim(id: str, claim_id: str | None, *, actor: Actor) -> None:
 
 
 def claimed_since_backup(id: str, at: datetime) -> None:
-    """Close a restored approval as claimed, so that its client hears that it may have run. Its tree must be locked."""
+    """Close a restored approval as claimed, so that its client learns that it may have run. Its tree must be locked."""
     OutsideApproval.objects.filter(pk=id).update(claimed_at=at)
     kind.close(tasks.open_slice(task_actions.locked(id)))
 

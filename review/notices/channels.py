@@ -27,7 +27,7 @@ from review.notices.models import Channel, GroupWebhook, PendingNotice
 NOTICE, TEST = "notice for ", "test for "  # the start of a delivery's label
 ALL_REVIEWERS = "reviewer"  # the group whose webhook is told of the items that have no approver groups
 MAX_LISTED = 10
-IDS_AT_ONCE = 5000
+IDS_PER_BATCH = 5000
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Recipient:
     def waiting(self, ids: list[str]) -> list[str]:
         """Those of some items that are still open, and still this recipient's to decide."""
         still: set[str] = set()
-        for start in range(0, len(ids), IDS_AT_ONCE):
-            found = Item.objects.filter(id__in=ids[start : start + IDS_AT_ONCE]).only("state", "approvers", "votes")
+        for start in range(0, len(ids), IDS_PER_BATCH):
+            found = Item.objects.filter(id__in=ids[start : start + IDS_PER_BATCH]).only("state", "approvers", "votes")
             still.update(item.id for item in found if item.is_open and self.is_concerned(item))
         return [id for id in dict.fromkeys(ids) if id in still]
 

@@ -12,7 +12,7 @@ from flowrs.core.batches import Batches
 from journal.outbox.models import Delivery
 from review.models import Item
 from review.notices import channels
-from review.notices.channels import IDS_AT_ONCE, NoticeChannel
+from review.notices.channels import IDS_PER_BATCH, NoticeChannel
 from review.notices.models import Announcement, PendingNotice
 
 # The least time between two messages to one recipient, by how many they have had in the last WINDOW.
@@ -20,7 +20,7 @@ GAPS_S = (10, 30, 120, 300, 600, 900)
 WINDOW = timedelta(hours=1)
 LOCK = "notices"
 
-_telling = Batches("The notice to", IDS_AT_ONCE)
+_telling = Batches("The notice to", IDS_PER_BATCH)
 
 
 def send_what_is_due() -> None:
@@ -36,7 +36,7 @@ def send_what_is_due() -> None:
 def _address_announcements() -> None:
     """Turn announcements into notices for those who may decide their items, and could not before."""
     database.lock(LOCK)
-    oldest = Announcement.objects.order_by("id")[:IDS_AT_ONCE]
+    oldest = Announcement.objects.order_by("id")[:IDS_PER_BATCH]
     rows = list(oldest.values_list("id", "item", "item__state", "approvers", "before"))
     for channel in channels.BY_NAME.values():
         recipients, items_of = cache(channel.recipients), defaultdict(list)
@@ -64,7 +64,7 @@ def _queue_message(channel: NoticeChannel, key: str) -> None:
     database.lock(LOCK)
     if not _is_due(key):
         return
-    pending = list(PendingNotice.objects.filter(recipient=key).order_by("id")[:IDS_AT_ONCE])
+    pending = list(PendingNotice.objects.filter(recipient=key).order_by("id")[:IDS_PER_BATCH])
     PendingNotice.objects.filter(id__in=[each.id for each in pending]).delete()
     recipient = channel.find(key)
     if recipient and (ids := recipient.waiting([id for each in pending for id in each.item_ids])):

@@ -25,6 +25,7 @@ MAX_BATCH = 100
 BOOKKEEPING = (
     "resolved",
     "edits",
+    "unconfirmed_edits",
     "gated_as",
     "gated_since",
     "superseded_votes",

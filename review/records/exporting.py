@@ -17,7 +17,7 @@ COLUMNS = (
     *("item", "at", "kind", "tool", "state", "decided_by", "arguments", "proposed", "metadata", "note", "outcome"),
     *("votes", "approvers", "owner", "task", "tree", "unreadable"),
 )
-ROWS_AT_ONCE = 500
+ROWS_PER_BATCH = 500
 INCOMPLETE = "This export is incomplete, because the journal failed while it was being written."
 
 
@@ -31,7 +31,7 @@ def _chunks(records: QuerySet[DecisionRecord]) -> Iterator[str]:
     yield _lines([COLUMNS])
     rest = ordered = records.defer(None).defer("search_text").order_by("at", "item")
     try:
-        while batch := list(rest[:ROWS_AT_ONCE]):
+        while batch := list(rest[:ROWS_PER_BATCH]):
             yield _lines(map(_cells, batch))
             last = batch[-1]
             rest = ordered.filter(at__gte=last.at).exclude(at=last.at, item__lte=last.item)

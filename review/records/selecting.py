@@ -31,8 +31,8 @@ class Moment(serializers.CharField):
                 moment = datetime.fromisoformat(data)
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
         except (ValueError, OverflowError):
-            cure = "Must be a date or a time, such as 2026-03-31 or 2026-03-31T09:30:00Z. In a URL, write + as %2B."
-            raise serializers.ValidationError(cure) from None
+            advice = "Must be a date or a time, such as 2026-03-31 or 2026-03-31T09:30:00Z. In a URL, write + as %2B."
+            raise serializers.ValidationError(advice) from None
 
 
 class Filters(serializers.Serializer[Any]):

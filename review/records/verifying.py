@@ -11,7 +11,7 @@ from audit.models import Entry
 from flowrs.core import database
 from review.records.models import ENDED, EXPIRED, RECORDED, DecisionRecord
 
-AT_ONCE = 500
+BATCH_SIZE = 500
 
 
 def first_fault() -> str | None:
@@ -21,7 +21,7 @@ def first_fault() -> str | None:
 
 def _changed() -> Iterator[str]:
     ids, last = DecisionRecord.objects.order_by("item").values_list("item", flat=True), ""
-    while batch := list(ids.filter(item__gt=last)[:AT_ONCE]):
+    while batch := list(ids.filter(item__gt=last)[:BATCH_SIZE]):
         last = batch[-1]
         if _fault_among(batch):
             with transaction.atomic():
@@ -66,6 +66,6 @@ def _missing() -> Iterator[str]:
 
 def _in_batches(entries: QuerySet[Entry]) -> Iterator[Entry]:
     last = 0
-    while batch := list(entries.filter(seq__gt=last)[:AT_ONCE]):
+    while batch := list(entries.filter(seq__gt=last)[:BATCH_SIZE]):
         yield from batch
         last = batch[-1].seq

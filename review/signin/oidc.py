@@ -102,28 +102,28 @@ def finish(request: HttpRequest) -> tuple[Claims, str, int | None]:
         answer = exchange.get_access_token_data(
             request, app, exchange.get_client(request, app), state["pkce_code_verifier"]
         )
-        said = exchange.complete_login(request, app, exchange.parse_token(answer), response=answer).account.extra_data
-        return _claims(said["id_token"], said["userinfo"]), state["next"], state["data"]
+        given = exchange.complete_login(request, app, exchange.parse_token(answer), response=answer).account.extra_data
+        return _claims(given["id_token"], given["userinfo"]), state["next"], state["data"]
 
 
 def _claims(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Claims:
     if id_token["sub"] != userinfo["sub"] or not re.fullmatch(SUBJECT, id_token["sub"]):
         raise _failure("gave a subject that is unusable, or two different ones")
-    said = id_token | userinfo
-    groups = said.get(config().oidc_groups_claim)
+    given = id_token | userinfo
+    groups = given.get(config().oidc_groups_claim)
     groups = [groups] if isinstance(groups, str) else groups
     names = frozenset(each for each in groups if isinstance(each, str)) if isinstance(groups, list) else None
-    return Claims(said["sub"], str(said.get("preferred_username") or ""), _email(said), names)
+    return Claims(given["sub"], str(given.get("preferred_username") or ""), _email(given), names)
 
 
-def _email(said: dict[str, Any]) -> str:
+def _email(given: dict[str, Any]) -> str:
     """The address, unless the provider says that it is unverified. Some never say either way."""
-    address = str(said.get("email"))
+    address = str(given.get("email"))
     try:
         validate_email(address)
     except ValidationError:
         return ""
-    return address if len(address) <= 254 and parse_bool_safely(said.get("email_verified", True)) else ""
+    return address if len(address) <= 254 and parse_bool_safely(given.get("email_verified", True)) else ""
 
 
 @contextmanager

@@ -27,12 +27,12 @@ def auditor(sign_in):
 
 
 @pytest.fixture
-def open_item(rig, agent, person, model):
+def open_item(rig, api_client, person, model):
     """Start a thread whose call waits for a person, and return its review item."""
 
     def start(tool="refund", arguments=REFUND, **fields):
         model.script(call(tool, arguments))
-        thread = agent.start(**fields)
+        thread = api_client.start(**fields)
         rig.settle()
         return next(item for item in person.items() if item["thread"] == thread)
 

@@ -76,10 +76,10 @@ def test_a_malformed_decision_is_refused(ada, person, open_item, decision, text)
 
 
 @pytest.mark.parametrize("address", [TASKS, THREADS])
-def test_held_tasks_are_found_and_resumed_with_every_outcome(ada, auditor, agent, open_item, configure, address):
+def test_held_tasks_are_found_and_resumed_with_every_outcome(ada, auditor, api_client, open_item, configure, address):
     held, newer = open_item()["thread"], open_item()["thread"]
     configure(FLOWRS_BUILD="second")
-    current = agent.start()
+    current = api_client.start()
     Task.objects.filter(id=newer).update(format=99)
     assert listed(ada, f"{address}?state=held") == [newer, held]
     assert 'value="resume"' in ada.get(f"{address}{held}/change/").text

@@ -83,14 +83,14 @@ def test_a_bad_query_is_refused_by_name(auditor, three):
     assert auditor.get(f"{API}/nothing").status_code == 404
 
 
-def test_persons_and_auditors_read_and_nobody_else(auditor, alice, agent, person, sign_in, three):
+def test_persons_and_auditors_read_and_nobody_else(auditor, alice, api_client, person, sign_in, three):
     nobody = sign_in("nat", "auditor")
     nobody.get(API).wsgi_request.user.groups.clear()
     for address in (API, f"{API}/a", f"{API}?format=csv"):
         assert [reader.get(address).status_code for reader in (auditor, alice, person)] == [200, 200, 200]
-        assert [other.get(address).status_code for other in (agent, nobody, Client())] == [403, 403, 401]
+        assert [other.get(address).status_code for other in (api_client, nobody, Client())] == [403, 403, 401]
     assert nobody.get(f"{ADMIN}export.csv").status_code == 403
-    assert auditor.get(API, headers=agent.headers).status_code == 403
+    assert auditor.get(API, headers=api_client.headers).status_code == 403
     assert auditor.get("/api/review").status_code == 403
 
 
@@ -102,7 +102,7 @@ def test_pages_and_exports_miss_no_record_of_the_same_moment(person, monkeypatch
         page = person.ok("GET", address)
         listed, address = listed + [each["item"] for each in page["results"]], page["next"]
     assert listed == [*"edcba"]
-    monkeypatch.setattr(exporting, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(exporting, "ROWS_PER_BATCH", 2)
     assert [row["item"] for row in rows_of(person.get(f"{API}?format=csv"))] == [*"abcde"]
 
 
@@ -126,7 +126,7 @@ def test_an_export_that_the_database_cuts_short_says_so(person, three, monkeypat
 
 
 def test_the_server_sends_an_export_a_batch_at_a_time(three, monkeypatch):
-    monkeypatch.setattr(exporting, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(exporting, "ROWS_PER_BATCH", 2)
     headers = [(b"host", b"localhost"), (b"authorization", f"Bearer {settings.PERSON_TOKEN}".encode())]
     scope = {"type": "http", "method": "GET", "path": API, "query_string": b"format=csv", "headers": headers}
 

@@ -79,11 +79,11 @@ def test_lists_are_searched_filtered_and_sorted(ada, person, open_item):
     assert all(listed(ada, f"{address}?o={column}") for address in LISTS for column in range(8))
 
 
-def test_nothing_of_a_task_shows_once_its_erasure_is_due(ada, agent, person, open_item, configure):
+def test_nothing_of_a_task_shows_once_its_erasure_is_due(ada, api_client, person, open_item, configure):
     configure(FLOWRS_KEEP_DECISIONS_S="0")
     item = open_item(arguments={"order": "MARKER", "cents": 1}, request="MARKER", instructions="MARKER")
     person.decide(item, "reject", text="MARKER")
-    agent.close(item["thread"])
+    api_client.close(item["thread"])
     assert "MARKER" in ada.get(f"{ITEMS}{item['id']}/change/").text
     Task.objects.update(erase_at=clock.now())
     assert [

@@ -5,7 +5,7 @@ from django.contrib.sessions.models import Session
 
 from audit.models import Entry
 from flowrs.core.actors import SYSTEM
-from review import accounts
+from review import tokens
 from review.models import AgentToken, Binding
 from tests.admin.pages import messages_of
 from tests.support.api import Api
@@ -32,7 +32,7 @@ def works(token):
 
 @pytest.fixture
 def bot(rig):
-    return accounts.issue_token("bot", actor=SYSTEM)
+    return tokens.issue_token("bot", actor=SYSTEM)
 
 
 @pytest.mark.parametrize(("page", "name"), [(TOKENS, "new"), (f"{TOKENS}bot/change/", "bot")])
@@ -53,7 +53,7 @@ def test_rotating_stops_the_old_token(ada, bot):
 
 def test_an_old_form_does_not_bring_back_a_revoked_token(ada, bot):
     token = token_in(issue(ada, form := form_at(ada, f"{TOKENS}bot/change/")))
-    accounts.revoke_token("bot", actor=SYSTEM)
+    tokens.revoke_token("bot", actor=SYSTEM)
     assert "nothing was done" in messages_of(issue(ada, form))[0]
     assert not works(token)
 
@@ -71,7 +71,7 @@ def test_a_token_is_not_shown_to_the_next_user_of_the_browser(ada, sign_in):
 
 
 def test_a_clients_links_lead_to_its_own_rows_and_not_to_those_of_a_longer_name(ada, bot, runtime):
-    for token in (bot, accounts.issue_token("bot2", actor=SYSTEM)):
+    for token in (bot, tokens.issue_token("bot2", actor=SYSTEM)):
         runtime.api = Api(token)
         runtime.invoke()
         runtime.api.close(runtime.api.start())
@@ -82,7 +82,7 @@ def test_a_clients_links_lead_to_its_own_rows_and_not_to_those_of_a_longer_name(
 def test_revoking_many_gives_one_banner_and_a_badge_of_its_own(ada, bot):
     names = [f"old{number}" for number in range(6)]
     for name in names:
-        accounts.issue_token(name, actor=SYSTEM)
+        tokens.issue_token(name, actor=SYSTEM)
     page = ada.post(TOKENS, {"action": "revoke", "_selected_action": names}, follow=True).text
     assert page.count('<li class="success">') == 1
     assert "And 5 more" in page

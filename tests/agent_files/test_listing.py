@@ -87,22 +87,22 @@ def test_a_server_that_reloads_takes_up_a_new_file(server, fake, write):
     server.settings["FLOWRS_AGENTS"] = str(write.folder)
     server.start("--reload")
     write("", "You are new.", name="newcomer")
-    server.agent.until(server.agent.start(agent="newcomer"), "idle")
+    server.api_client.until(server.api_client.start(agent="newcomer"), "idle")
     assert "You are new." in fake.requests[-1].system
     assert eventually(lambda: "are ignored: color" in server.log)
 
 
-def test_the_page_counts_an_agents_threads_and_their_spend_once(rig, agent, alice, model, write):
+def test_the_page_counts_an_agents_threads_and_their_spend_once(rig, api_client, alice, model, write):
     write(NIGHTLY.replace("refund,", "refund, spawn_thread,"))
     model.script(call("spawn_thread", {"instructions": "Help."}))
-    id = agent.start(agent="support")
+    id = api_client.start(agent="support")
     rig.settle()
-    agent.ok("POST", f"/api/threads/{id}/fork", {"at": 1})
-    agent.start()
+    api_client.ok("POST", f"/api/threads/{id}/fork", {"at": 1})
+    api_client.start()
     rig.settle()
     page = alice.get("/agents/").text
     assert '<a href="/threads/?agent=support">2 threads</a>' in page
-    assert f"{agent.thread(id)['spent']['tokens']:,} tokens" in page
+    assert f"{api_client.thread(id)['spent']['tokens']:,} tokens" in page
     assert "asks a person: <bdi>always" in page
     assert "At 02:00 every day (Europe/Berlin)" in page
 

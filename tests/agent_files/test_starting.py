@@ -24,30 +24,30 @@ def offered(model):
         ("tools: [lookup, gone__*]\ndisallowedTools: gone__*", {}, ["lookup"]),
     ],
 )
-def test_a_thread_has_only_the_tools_that_are_listed(rig, agent, model, write, front, fields, expected):
+def test_a_thread_has_only_the_tools_that_are_listed(rig, api_client, model, write, front, fields, expected):
     write(front)
-    agent.start(agent="support", **fields)
+    api_client.start(agent="support", **fields)
     rig.settle()
     assert offered(model) == expected
 
 
 @pytest.mark.parametrize("wire", ["openai", "anthropic", "responses"])
-def test_a_call_of_a_tool_that_is_not_listed_is_an_error(rig, agent, model, write):
+def test_a_call_of_a_tool_that_is_not_listed_is_an_error(rig, api_client, model, write):
     write("tools: lookup")
     model.script(call("spawn_thread", {"instructions": "Help."}))
-    id = agent.start(agent="support")
+    id = api_client.start(agent="support")
     rig.settle()
-    assert results(agent.thread(id))[0].startswith("Error: no tool is named spawn_thread")
+    assert results(api_client.thread(id))[0].startswith("Error: no tool is named spawn_thread")
 
 
 @pytest.mark.parametrize("wire", ["openai", "anthropic", "responses"])
-def test_an_agent_without_tools_gets_the_events_of_its_subscriptions(rig, agent, model, write):
+def test_an_agent_without_tools_gets_the_events_of_its_subscriptions(rig, api_client, model, write):
     write("subscriptions: payments")
-    id = agent.start(agent="support", subscriptions=["mail", "payments"])
+    id = api_client.start(agent="support", subscriptions=["mail", "payments"])
     rig.settle()
-    agent.event(id, "payments", "Paid in full")
+    api_client.event(id, "payments", "Paid in full")
     rig.settle()
-    assert agent.thread(id)["subscriptions"] == ["payments", "mail"]
+    assert api_client.thread(id)["subscriptions"] == ["payments", "mail"]
     assert "Paid in full" in model.requests[-1].text
 
 
@@ -60,65 +60,65 @@ def test_an_agent_without_tools_gets_the_events_of_its_subscriptions(rig, agent,
         ({"agent": "support", "model": "fast"}, 400, "No model is named 'fast'"),
     ],
 )
-def test_a_start_that_the_file_does_not_allow_is_refused(agent, model, write, fields, status, expected):
+def test_a_start_that_the_file_does_not_allow_is_refused(api_client, model, write, fields, status, expected):
     write("tools: lookup")
-    response = agent.post("/api/threads", {"request": "Hello.", **fields})
+    response = api_client.post("/api/threads", {"request": "Hello.", **fields})
     assert response.status_code == status
     assert expected in response.content.decode()
 
 
-def test_an_agent_does_not_start_without_a_tool_that_it_lists(agent, model, write, tool_host):
+def test_an_agent_does_not_start_without_a_tool_that_it_lists(api_client, model, write, tool_host):
     write("tools: lookup")
     tool_host.remove("lookup")
-    assert agent.post("/api/threads", {"request": "Hello.", "agent": "support"}).status_code == 503
+    assert api_client.post("/api/threads", {"request": "Hello.", "agent": "support"}).status_code == 503
 
 
-def test_an_agent_that_lists_a_graphs_tool_has_it_only_with_a_graph(rig, agent, model, write):
+def test_an_agent_that_lists_a_graphs_tool_has_it_only_with_a_graph(rig, api_client, model, write):
     write("tools: graph_*")
-    agent.start(agent="support")
+    api_client.start(agent="support")
     rig.settle()
     assert offered(model) == []
-    agent.start(agent="support", graph=GRAPH)
+    api_client.start(agent="support", graph=GRAPH)
     rig.settle()
     assert offered(model) != []
 
 
-def test_the_files_budget_holds_unless_the_start_gives_one(agent, model, write, configure):
+def test_the_files_budget_holds_unless_the_start_gives_one(api_client, model, write, configure):
     configure(FLOWRS_THREADS_PRICE="1,2")
     write("budget: {tokens: 70000, usd_micros: 900}")
-    assert agent.thread(agent.start(agent="support"))["budget"] == {"tokens": 70_000, "usd_micros": 900}
-    given = agent.start(agent="support", budget={"tokens": 5000})
-    assert agent.thread(given)["budget"] == {"tokens": 5000, "usd_micros": 900}
+    assert api_client.thread(api_client.start(agent="support"))["budget"] == {"tokens": 70_000, "usd_micros": 900}
+    given = api_client.start(agent="support", budget={"tokens": 5000})
+    assert api_client.thread(given)["budget"] == {"tokens": 5000, "usd_micros": 900}
 
 
-def test_a_thread_keeps_the_instructions_and_tools_that_it_began_with(rig, agent, model, write):
+def test_a_thread_keeps_the_instructions_and_tools_that_it_began_with(rig, api_client, model, write):
     write("tools: lookup", "Be kind.")
-    id = agent.start(agent="support", instructions="Speak French.")
+    id = api_client.start(agent="support", instructions="Speak French.")
     rig.settle()
     write("tools: refund", "Be curt.")
-    agent.say(id, "And then?")
+    api_client.say(id, "And then?")
     rig.settle()
     assert "Be kind.\n\nSpeak French." in model.requests[-1].system
     assert offered(model) == ["lookup"]
-    agent.start(agent="support")
+    api_client.start(agent="support")
     rig.settle()
     assert "Be curt." in model.requests[-1].system
 
 
-def test_a_thread_outlives_its_agents_file(rig, agent, model, write):
+def test_a_thread_outlives_its_agents_file(rig, api_client, model, write):
     path = write("")
-    id = agent.start(agent="support", key="once")
+    id = api_client.start(agent="support", key="once")
     path.unlink()
     write("", name="other")
     rig.settle()
-    assert agent.start(agent="support", key="once") == id
-    assert agent.thread(id)["state"] == "idle"
+    assert api_client.start(agent="support", key="once") == id
+    assert api_client.thread(id)["state"] == "idle"
 
 
-def test_no_key_lifts_a_gate(rig, agent, person, model, write):
+def test_no_key_lifts_a_gate(rig, api_client, person, model, write):
     write("tools: refund\npermissionMode: bypassPermissions\nallowedTools: refund\napproval: never")
     model.script(call("refund", REFUND))
-    agent.start(agent="support")
+    api_client.start(agent="support")
     rig.settle()
     assert person.item()["tool"] == "refund"
 
@@ -134,29 +134,29 @@ def whose(tool_host, write):
 
 
 @pytest.mark.parametrize("fields", [{"agent": "support"}, {}])
-def test_a_tool_is_told_the_agent(rig, agent, model, whose, fields):
+def test_a_tool_is_told_the_agent(rig, api_client, model, whose, fields):
     model.script(call("whose", {}))
-    id = agent.start(**fields)
+    id = api_client.start(**fields)
     rig.settle()
-    assert results(agent.thread(id)) == [f"agent={fields.get('agent')}"]
+    assert results(api_client.thread(id)) == [f"agent={fields.get('agent')}"]
 
 
-def test_a_child_has_its_parents_agent_and_tools(rig, agent, model, whose):
+def test_a_child_has_its_parents_agent_and_tools(rig, api_client, model, whose):
     steps = {False: iter([call("spawn_thread", {"instructions": "Help."})]), True: iter([call("whose", {})])}
     model.respond = lambda seen: next(steps["You are the child" in seen.text], say("Done."))
-    id = agent.start(agent="support")
+    id = api_client.start(agent="support")
     rig.settle()
-    child = agent.thread(agent.thread(id)["children"][0])
+    child = api_client.thread(api_client.thread(id)["children"][0])
     assert child["agent"] == "support"
     assert results(child)[-1] == "agent=support"
     assert {len(seen.tools) for seen in model.requests} == {2}
 
 
-def test_a_fork_has_the_originals_agent_and_tools(rig, agent, model, whose):
-    id = agent.start(agent="support")
+def test_a_fork_has_the_originals_agent_and_tools(rig, api_client, model, whose):
+    id = api_client.start(agent="support")
     rig.settle()
     model.script(call("whose", {}))
-    fork = agent.ok("POST", f"/api/threads/{id}/fork", {"at": 2, "text": "Again."})["id"]
+    fork = api_client.ok("POST", f"/api/threads/{id}/fork", {"at": 2, "text": "Again."})["id"]
     rig.settle()
-    assert results(agent.thread(fork)) == ["agent=support"]
+    assert results(api_client.thread(fork)) == ["agent=support"]
     assert offered(model) == ["spawn_thread", "whose"]

@@ -63,10 +63,10 @@ def file(server, fake):
 
     def file(scene, request="Do the job.", **fields):
         step, usual = SCENES[scene] if isinstance(scene, str) else (scene, {})
-        threads = lambda: server.agent.ok("GET", "/api/threads")["results"]  # noqa: E731
+        threads = lambda: server.api_client.ok("GET", "/api/threads")["results"]  # noqa: E731
         eventually(lambda: all(map(is_still, threads())))  # or an earlier thread takes the step
         fake.script(step)
-        id = server.agent.start(request, **usual | fields)
+        id = server.api_client.start(request, **usual | fields)
         return eventually(lambda: [item for item in server.person.items() if item["thread"] == id])[0]
 
     return file

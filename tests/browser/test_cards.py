@@ -15,7 +15,7 @@ def test_late_words_warn_live_and_a_note_stays_private_on_a_card_and_in_a_batch(
     keys(page, ["a bad address"], "Enter", ["ask Ann"], "Control+Enter")
     expect(page.locator("#toasts")).to_contain_text("Choose what")
     keys(page, APPROVE_KEY, "Tab", "Space", "Enter")  # the note alone chose nothing, and these press no button
-    server.agent.say(first["thread"], "Do NOT refund.")
+    server.api_client.say(first["thread"], "Do NOT refund.")
     expect(page.locator("#late-words")).to_contain_text("Do NOT refund.")
     assert decision(server, first) is None
     keys(page, APPROVE_KEY)
@@ -33,7 +33,7 @@ def test_late_words_warn_live_and_a_note_stays_private_on_a_card_and_in_a_batch(
     expect(page.get_by_role("searchbox")).to_have_value("A-17")
     page.get_by_role("button", name="Approve selected").click()
     expect(page.locator("#with-late-words")).to_contain_text("on 1 of these")
-    server.agent.say(second["thread"], "Nor this one.")
+    server.api_client.say(second["thread"], "Nor this one.")
     expect(page.locator(f"#state-{second['id']} .late-words")).to_contain_text("Nor this one.")
     page.wait_for_timeout(UNREAD_MS)
     page.get_by_role("button", name="Approve 2").click()
@@ -46,7 +46,7 @@ def test_quick_keys_select_every_item_and_the_lists_follow_others_decisions(serv
     page = sign_in()
     fake.respond = lambda seen: say("Done.") if len(seen.messages) > 1 else call("refund", REFUND)
     for _ in range(10):
-        server.agent.start()
+        server.api_client.start()
     eventually(lambda: len(server.person.items()) == 10)
     page.reload()
     keys(page, ["xj" * 10])

@@ -133,7 +133,7 @@ def test_a_customer_is_refunded_across_a_restart_and_learns_nothing_of_the_staff
         return 200, headers, PAGE.format(wire.url, id, ticket())
 
     def ticket():
-        return server.agent.ok("POST", f"/api/threads/{id}/tickets")["ticket"]
+        return server.api_client.ok("POST", f"/api/threads/{id}/tickets")["ticket"]
 
     with site(shop) as listed, site(shop) as unlisted:
         server.settings["FLOWRS_CHAT_ORIGINS"] = listed
@@ -141,7 +141,7 @@ def test_a_customer_is_refunded_across_a_restart_and_learns_nothing_of_the_staff
         link = server.run("user", "add", "zelda", "--role", "reviewer").stdout.split()[-1]
         fake.script(midway(drop()), midway(say(HOSTILE)))
         secrets = {"instructions": "SECRET rules", "title": "SECRET title", "metadata": {"a": "SECRET"}}
-        id = server.agent.start("My kettle leaks.", tools=["refund"], **secrets)
+        id = server.api_client.start("My kettle leaks.", tools=["refund"], **secrets)
         chat = Chat(chromium, listed)
 
         # A completion fails midway.
@@ -154,7 +154,7 @@ def test_a_customer_is_refunded_across_a_restart_and_learns_nothing_of_the_staff
         expect(chat.texts).to_have_text(said := ["My kettle leaks.", HOSTILE])
         expect(chat.part("log")).not_to_contain_text("This rep")
         expect(chat.page.locator("img, a")).to_have_count(0)
-        thread = server.agent.thread(id)
+        thread = server.api_client.thread(id)
         assert thread["spent"]["tokens"] >= fake.billed
         assert thread["spent"]["tokens"] > entries(thread, "completion")[0]["cost"]["tokens"]
 
@@ -199,10 +199,10 @@ def test_a_customer_is_refunded_across_a_restart_and_learns_nothing_of_the_staff
         assert [run["approved_by"] for run in server.runs()] == ["zelda"]
 
         # A reload has the history and what was typed, and reads nothing out.
-        server.agent.until(id, "idle")
+        server.api_client.until(id, "idle")
         chat.input.fill("Thank")
         chat.page.reload()
-        history = server.agent.thread(id)["history"]
+        history = server.api_client.thread(id)["history"]
         said = [each["text"] for each in history if each["kind"] in ("words", "completion")]
         assert said.count("Hello?") == said.count("Refund it, please.") == 1
         expect(chat.texts).to_have_text(said)
@@ -214,7 +214,7 @@ def test_a_customer_is_refunded_across_a_restart_and_learns_nothing_of_the_staff
         assert download.value.path().read_bytes() == picture.getvalue()
 
         # The ticket ends, and the page sets another.
-        server.agent.request("DELETE", f"/api/threads/{id}/tickets")
+        server.api_client.request("DELETE", f"/api/threads/{id}/tickets")
         chat.say("Thanks.")
         expect(chat.part("problem")).to_contain_text("expired")
         chat.page.locator("flowrs-chat").evaluate("(chat, ticket) => chat.ticket = ticket", last_ticket := ticket())
@@ -222,13 +222,13 @@ def test_a_customer_is_refunded_across_a_restart_and_learns_nothing_of_the_staff
         expect(chat.part("problem")).to_be_empty()
         assert chat.page.evaluate("expiries") == 1
 
-        server.agent.close(id)
+        server.api_client.close(id)
         expect(chat.part("status")).to_have_text("This conversation is closed.")
         expect(chat.part("send")).to_be_disabled()
         expect(Chat(chromium, unlisted).part("problem")).to_contain_text("not set up for this website")
 
     assert chat.errors == []
-    received, kept = b"".join(wire.received).decode("latin-1"), json.dumps(server.agent.thread(id))
+    received, kept = b"".join(wire.received).decode("latin-1"), json.dumps(server.api_client.thread(id))
     assert "event: delta" in received
     assert "Your money is on its way." in received
     for secret in ("SECRET", "zelda", '"refund"', "Refunded 9900", '"calls"', '"cost"', '"rv-'):

@@ -171,7 +171,7 @@ def test_a_thread_outlasts_its_tab_and_only_the_models_requests_leave(browser, s
     press(page, "Send")
     eventually(lambda: page.wait_for_timeout(20) or fake.hanging == 2)
     go(page, "Outbound")
-    expect(page.locator("#requests li").first).to_contain_text("still out")
+    expect(page.locator("#requests li").first).to_contain_text("in flight")
     page.goto(thread)
     page.locator("#say textarea").fill("Never sent.")
     confirm(page, "Close")

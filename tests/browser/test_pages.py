@@ -97,7 +97,7 @@ def test_no_page_has_a_serious_fault_of_accessibility_or_scrolls_sideways(server
     page = sign_in(role="admin")
     items = [file(scene, subscriptions=["bench"]) for scene in SCENES]
     thread, graph = items[1]["thread"], items[1]["shown"]["graph"]
-    server.agent.event(thread, "bench", {"volts": 3})
+    server.api_client.event(thread, "bench", {"volts": 3})
     server.person.approve(decided := file("refund"), text="Fine.")
     eventually(server.runs)
     addresses = [

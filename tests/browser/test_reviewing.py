@@ -127,7 +127,7 @@ def test_the_inbox_is_cleared_by_keyboard(server, sign_in, file):
     ]  # fmt: skip
     assert decision(server, edited)["arguments"]["cents"] == 100
     assert decision(server, budget)["budget"] == {"tokens": 90000}
-    assert entries(server.agent.thread(noted["thread"]), "words")[1]["text"] == "Only words."
+    assert entries(server.api_client.thread(noted["thread"]), "words")[1]["text"] == "Only words."
 
 
 def test_an_expired_sign_in_decides_nothing_and_keeps_the_draft(server, sign_in, file):

@@ -36,7 +36,7 @@ def test_a_threads_page_streams_replies_loses_no_words_and_rests_once_deleted(se
     page.add_init_script(WATCH)
     writing, words = page.locator("#writing"), page.locator("#words")
 
-    graph = server.agent.ok("POST", "/api/graphs", {"document": GRAPH})["id"]
+    graph = server.api_client.ok("POST", "/api/graphs", {"document": GRAPH})["id"]
     page.goto("/threads/new")
     page.get_by_label("Graph").select_option(graph)
     page.goto("/threads/")
@@ -44,8 +44,8 @@ def test_a_threads_page_streams_replies_loses_no_words_and_rests_once_deleted(se
     expect(page.get_by_label("Graph")).to_have_value(graph)
 
     fake.script(say("A line.\n\n" * 60))
-    id = server.agent.start()
-    eventually(lambda: server.agent.thread(id)["state"] == "idle")
+    id = server.api_client.start()
+    eventually(lambda: server.api_client.thread(id)["state"] == "idle")
     page.goto(f"/threads/{id}")
     assert page.evaluate("streams.length") == 0
 
@@ -83,8 +83,8 @@ def test_a_threads_page_streams_replies_loses_no_words_and_rests_once_deleted(se
     expect(words).to_have_value("")
     expect(writing).to_contain_text("Ovens")
     release(fake)
-    eventually(lambda: server.agent.thread(id)["state"] == "idle")
-    sent = [entry["text"] for entry in entries(server.agent.thread(id), "words")]
+    eventually(lambda: server.api_client.thread(id)["state"] == "idle")
+    sent = [entry["text"] for entry in entries(server.api_client.thread(id), "words")]
     assert sent[1:] == ["What boils?", "This answer is lost.", "Other words."]
 
     server.person.request("DELETE", f"/api/threads/{id}")

@@ -59,9 +59,9 @@ def flags(name, command):
     return sorted(found - command.suppressed_base_arguments - {"-h", "--help", "-v", "--skip-checks"})
 
 
-def test_the_api_the_tools_and_the_public_names_have_only_grown(agent, configure):
+def test_the_api_the_tools_and_the_public_names_have_only_grown(api_client, configure):
     configure(FLOWRS_MCP_HTTP_PROFILE="full", FLOWRS_LSL_GATEWAY="127.0.0.1", FLOWRS_PUBLIC_URL="https://a.example")
-    api = agent.ok("GET", "/api/schema")
+    api = api_client.ok("GET", "/api/schema")
     shapes = api["components"]["schemas"]
     in_requests = json.dumps([each.get("requestBody") for path in api["paths"].values() for each in path.values()])
     in_requests += json.dumps([shape for name, shape in shapes.items() if f'/{name}"' in in_requests])

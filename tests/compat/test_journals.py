@@ -26,7 +26,7 @@ from journal import wired
 from journal.models import Artefact, Task, Worker
 from journal.outbox import sender
 from lab.models import Recording
-from review import accounts
+from review import accounts, tokens
 from review.models import Item
 from review.notices.models import GroupWebhook, PendingNotice
 from review.signin import identities
@@ -52,11 +52,21 @@ JOURNALS = Path(__file__).parent / "journals"
 WAITS = {"person", "tool", "timer", "child", "event", "model"}
 
 
-def test_the_sample_has_every_kind_of_row_and_wait(rig, agent, person, model, runtime, ask, connect, configure, host):  # noqa: F811
+def test_the_sample_has_every_kind_of_row_and_wait(
+    rig,
+    api_client,
+    person,
+    model,
+    runtime,
+    ask,
+    connect,  # noqa: F811
+    configure,
+    host,  # noqa: F811
+):
     def thread(title, *steps, until=rig.settle, **fields):
         model.script(*steps)
         tools = [name for step in steps for name, _ in getattr(step, "calls", ())]
-        id = agent.start(title=title, tools=[*tools, "sleep"] if title == "parent" else tools, **fields)
+        id = api_client.start(title=title, tools=[*tools, "sleep"] if title == "parent" else tools, **fields)
         until()
         return id
 
@@ -76,7 +86,7 @@ def test_the_sample_has_every_kind_of_row_and_wait(rig, agent, person, model, ru
     thread("event", call("sleep_until_event_or_input", {}), subscriptions=["bench"])
     model.respond = lambda seen: call("sleep", {"seconds": 600}) if "You are the child" in seen.text else say("Done.")
     thread("parent", call("spawn_thread", {"instructions": "Sleep."}))
-    agent.close(thread("closed", say("Done.")))
+    api_client.close(thread("closed", say("Done.")))
     proved = thread("proved", call("graph_prove", {"node": "out", "low": -2, "high": 2}), graph=GRAPH)
     workspace = json.loads(ask("workspace_open"))["workspace"]
     ask("session_acquire", {"workspace": workspace})
@@ -86,22 +96,22 @@ def test_the_sample_has_every_kind_of_row_and_wait(rig, agent, person, model, ru
         print('{"*": {"standing": true}}', file=gates, flush=True)
         configure(FLOWRS_GATES=gates.name)
         outside_tools.gates()  # read now, and kept
-    outside = agent.ok("POST", "/api/approvals", {"key": "sample", "tool": "deploy", "arguments": {}})
+    outside = api_client.ok("POST", "/api/approvals", {"key": "sample", "tool": "deploy", "arguments": {}})
     person.approve({"id": outside["item"]}, standing={"for_s": 3600, "uses": 2, "scope": "owner"})
     rig.settle()
     runtime.receiver.script(answer(503))
     runtime.invoke("lookup", id="retried")
     rig.settle()
     thread("cut off", call("send_mail", {"to": "a"}), until=rig.until_a_tool_is_out)
-    agent.ok("POST", f"/api/threads/{decided}/tickets")
+    api_client.ok("POST", f"/api/threads/{decided}/tickets")
     indexing.update_index()
     thread("retry", fail(503), until=rig.until_a_tool_is_out)  # the last to be answered, so its outage stays
     configure(FLOWRS_THREADS_IN_FLIGHT=1)
     thread("under the limit", until=rig.run_slices)
     thread("over the limit", until=rig.run_slices)
-    agent.start(title="ready", tools=[])
+    api_client.start(title="ready", tools=[])
 
-    accounts.issue_token("ada", actor=SYSTEM)
+    tokens.issue_token("ada", actor=SYSTEM)
     accounts.new_link(accounts.add("alice", "reviewer", actor=SYSTEM), actor=SYSTEM)
     Client().post("/sign-in/", {"username": "alice", "password": "wrong"})
     add_app(signed_in("fay"))
@@ -146,20 +156,20 @@ def sample(request, rig):
         ContentType.objects.clear_cache()
 
 
-def test_an_old_journal_opens_and_all_its_work_resumes(sample, rig, agent, person, model, configure, monkeypatch):
+def test_an_old_journal_opens_and_all_its_work_resumes(sample, rig, api_client, person, model, configure, monkeypatch):
     delivered = []
     monkeypatch.setattr(
         sender, "post", lambda _, __, body, ___: delivered.append(json.loads(body)) or sender.AttemptResult("", 200)
     )
     configure(FLOWRS_BUILD="later", FLOWRS_RAP_CALLBACK_ORIGINS=sample["origin"])
     migrate()
-    ids = {thread["title"]: thread["id"] for thread in agent.ok("GET", "/api/threads")["results"]}
-    assert {agent.thread(id)["state"] for id in ids.values()} == {"held", "closed"}
+    ids = {thread["title"]: thread["id"] for thread in api_client.ok("GET", "/api/threads")["results"]}
+    assert {api_client.thread(id)["state"] for id in ids.values()} == {"held", "closed"}
     rig.crash()
     rig.run_periodic_jobs()
     for item in person.items():
         person.approve(item, **{"decision": "answer", "text": "rev C"} if item["kind"] == "question" else {})
-    agent.event(ids["event"], "bench", {"volts": 3})
+    api_client.event(ids["event"], "bench", {"volts": 3})
     remote_call = sample["call"]
     result = {"type": "tool_result", "group_id": remote_call["group_id"], "id": remote_call["id"], "text": "Noon."}
     assert Api(None).post(urlsplit(remote_call["callback_url"]).path, result).status_code == 200
@@ -168,7 +178,7 @@ def test_an_old_journal_opens_and_all_its_work_resumes(sample, rig, agent, perso
     rig.pass_time(seconds=60)  # a completion that was cut off is sent again after a delay
     rig.settle()
 
-    threads = {title: agent.thread(id) for title, id in ids.items()}
+    threads = {title: api_client.thread(id) for title, id in ids.items()}
     unfinished = {title: each["state"] for title, each in threads.items() if each["state"] != "idle"}
     assert unfinished == {"closed": "closed", "Sleep.": "closed", "event": "waiting"}
     for title, expected in {
@@ -193,7 +203,7 @@ def test_an_old_journal_opens_and_all_its_work_resumes(sample, rig, agent, perso
 
 
 @pytest.mark.parametrize("sample", [JOURNALS / "1.sql"], indirect=True, ids=["1.sql"])
-def test_a_thread_that_waited_for_a_concurrency_limit_in_the_first_format_still_runs(sample, rig, agent, model):
+def test_a_thread_that_waited_for_a_concurrency_limit_in_the_first_format_still_runs(sample, rig, api_client, model):
     ((id,),) = sql.rows("SELECT task_id FROM threads_thread WHERE title = 'ready'")
     sql.run("UPDATE journal_task SET state = 'waiting', phase = 'turn', run_at = NULL WHERE id = %s", id)
     migrate()

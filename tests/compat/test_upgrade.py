@@ -85,12 +85,12 @@ class Upgrade:
         self.unfinished_tasks = self.read_unfinished_tasks()
         self.threads = self.read_threads()
         self.items = {item["id"]: item for item in self.server.person.items("all")}
-        self.graph = self.server.agent.ok("GET", f"/api/graphs/{self.threads['proposal']['graph']}")
+        self.graph = self.server.api_client.ok("GET", f"/api/graphs/{self.threads['proposal']['graph']}")
         self.server.stop(signal.SIGTERM)
         self.verification = self.server.run("audit", "verify")
 
     def read_threads(self):
-        return {name: self.server.agent.thread(id) for name, id in self.recorded["threads"].items()}
+        return {name: self.server.api_client.thread(id) for name, id in self.recorded["threads"].items()}
 
     def read_unfinished_tasks(self):
         return [task for task in self.deployment.tasks() if task["state"] not in ("idle", "closed")]

@@ -25,11 +25,11 @@ def promtool(*arguments, input=None):
 
 
 @pytest.fixture
-def served(rig, agent, model):
-    agent.start()
+def served(rig, api_client, model):
+    api_client.start()
     rig.settle()
     Worker.objects.create(id="wk-1", build="first", leased_until=clock.after(8), timings=runner.slice_timings())
-    return agent.get("/metrics").text
+    return api_client.get("/metrics").text
 
 
 def test_the_rules_are_valid_and_each_fires_when_it_should():

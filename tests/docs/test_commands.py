@@ -3,7 +3,7 @@
 Each `sh` block runs, and must succeed. Comments that a reader does not see say the rest:
 
     <!-- file: PATH -->       the next block is saved as that file, and with `append:` it is added to it
-    <!-- not run: REASON -->  the next `sh` block is left out
+    <!-- not run: REASON -->  the next block is left out
     <!-- run: COMMAND -->     does what the text asks of the reader in words; `approve` stands for their click
     <!-- prints: TEXT -->     the last block or command has printed this
     <!-- model: TOOL JSON --> the model's next answer is this call, or with `say WORDS` those words; by default "Done."
@@ -55,7 +55,7 @@ await_item() {
   local pick='import json, sys
 print(*(item["id"] for item in json.load(sys.stdin)["results"] if sys.argv[1] in ("", item["tool"])))'
   until curl -sf -H "Authorization: Bearer $PERSON_TOKEN" http://127.0.0.1:8000/api/review |
-    python -S -c "$pick" "$1" | cut -c1-23 | grep rv-; do sleep 0.1; done
+    python -S -c "$pick" "$1" | cut -d" " -f1 | grep rv-; do sleep 0.1; done
 }
 approve() {
   curl -s --fail-with-body -H "Authorization: Bearer $PERSON_TOKEN" -d '{"decision": "approve"}' \
@@ -66,12 +66,17 @@ approve_as() {
   browse() { curl -sf -o /dev/null -b "$jar" -c "$jar" "$@"; }
   submit() { browse -d "csrfmiddlewaretoken=$(awk '$6 == "csrftoken" { print $7 }' "$jar")" "$@"; }
   link=$(flowrs user add "$1" | tail -n 1)
-  browse "$link" && submit "$link" && submit -d decision=approve "http://127.0.0.1:8000/review/$(await_item)/decide"
+  browse "$link"
+  submit "$link"
+  submit -d decision=approve "http://127.0.0.1:8000/review/$(await_item)/decide"
 }
 """
 SHOP = f"""cp -r {ROOT}/examples/shop/. .
-mkdir flowrs-data && cp "$EMPTY_JOURNAL" flowrs-data/journal.db && flowrs init
-printf 'FLOWRS_AGENTS=agents\\nFLOWRS_TOOLS=shop_tools\\n' >>.env && . ./.env"""
+mkdir flowrs-data
+cp "$EMPTY_JOURNAL" flowrs-data/journal.db
+flowrs init
+printf 'FLOWRS_AGENTS=agents\\nFLOWRS_TOOLS=shop_tools\\n' >>.env
+. ./.env"""
 PERSON_TOKEN = "the-readers-own-person-token"  # in the environment, it overrides the one that `flowrs init` makes
 
 
@@ -81,6 +86,7 @@ def steps_of(page):
 
     def run(command):
         commands.append(f'echo {shlex.quote("$ " + command)} >>"$STATE/steps"\n{{ {command}\n}} >"$STATE/printed" 2>&1')
+        commands.append("[ $? = 0 ]")  # `set -e` lets a failure on the left of && pass
 
     for name, value, indent, language, block in STEP.findall(page.read_text()):
         block = re.sub(f"(?m)^{indent}", "", block)
@@ -128,7 +134,7 @@ def test_a_pages_commands_work(page, fake, tmp_path, empty_journal):
     finally:
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
-    told = [
+    logs = [
         file.read_text()[-3000:] for name in ("steps", "printed", "server.log") if (file := tmp_path / name).exists()
     ]
-    assert shell.wait() == 0, "\n\n".join(told)
+    assert shell.wait() == 0, "\n\n".join(logs)

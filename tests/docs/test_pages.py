@@ -68,7 +68,7 @@ def test_the_generator_rewrites_its_blocks_and_leaves_the_rest(generator):
     ("globs", "cause"), [("FLOWRS_*", "add ANTHROPIC_API_KEY"), ("* GONE", "GONE matches nothing")]
 )
 def test_the_generator_refuses_a_page_that_lacks_a_name_or_has_one_too_many(generator, globs, cause):
-    with pytest.raises(generator["Misplaced"], match=cause):
+    with pytest.raises(generator["CannotGenerate"], match=cause):
         generator["filled"]("settings", f"<!-- generated: settings {globs} -->\n<!-- end generated -->")
 
 

@@ -18,8 +18,8 @@ def stored():
 
 
 @pytest.fixture
-def routes(agent):
-    paths = agent.ok("GET", "/api/schema")["paths"]
+def routes(api_client):
+    paths = api_client.ok("GET", "/api/schema")["paths"]
     found = [
         (method.upper(), re.sub("{.*?}", "x", path)) for path in paths for method in paths[path] if "/api/" in path
     ]
@@ -49,8 +49,8 @@ def test_with_no_journal_every_route_names_it(routes, person, configure):
     assert "FLOWRS_JOURNAL" in person.get("/api/threads").json()["detail"]
 
 
-def test_a_client_is_refused_on_exactly_the_persons_routes(routes, agent):
-    assert {f"{method} {path}" for method, path in routes if agent.request(method, path).status_code == 403} == {
+def test_a_client_is_refused_on_exactly_the_persons_routes(routes, api_client):
+    assert {f"{method} {path}" for method, path in routes if api_client.request(method, path).status_code == 403} == {
         "GET /api/review", "GET /api/review/x", "POST /api/review/x/decide", "POST /api/threads/x/decide",
         "DELETE /api/threads/x",
         "PATCH /api/threads/x", "POST /api/tasks/x/resume", "PUT /api/graphs/x", "DELETE /api/graphs/x",
@@ -91,71 +91,71 @@ BAD_STARTS = {
 
 
 @pytest.mark.parametrize(("body", "cause"), BAD_STARTS.values(), ids=BAD_STARTS)
-def test_a_bad_start_is_a_400_with_its_cause_and_stores_nothing(agent, body, cause):
-    before, response = stored(), agent.post("/api/threads", body)
+def test_a_bad_start_is_a_400_with_its_cause_and_stores_nothing(api_client, body, cause):
+    before, response = stored(), api_client.post("/api/threads", body)
     assert response.status_code == 400
     assert response["Content-Type"] == "application/problem+json"
     assert cause in response.json()["detail"]
     assert stored() == before
 
 
-def test_bad_inputs_and_queries_are_400(agent):
-    id = agent.start()
+def test_bad_inputs_and_queries_are_400(api_client):
+    id = api_client.start()
     bodies = [{}, {"text": ""}, {"text": 1}, {"text": "a", "event": 1}, {"event": 1}, {"text": "a", "id": "x" * 257}]
-    assert {agent.post(f"/api/threads/{id}/input", body).status_code for body in bodies} == {400}
+    assert {api_client.post(f"/api/threads/{id}/input", body).status_code for body in bodies} == {400}
     queries = ["?state=odd", "?state=%00", "?cursor=x", "?cursor=cD1ub3Q=", f"/{id}?after=-1", f"/{id}?after={2**63}"]
-    assert {agent.get(f"/api/threads{query}").status_code for query in queries} == {400}
+    assert {api_client.get(f"/api/threads{query}").status_code for query in queries} == {400}
 
 
-def test_a_404_or_405_is_sent_as_problem_details(agent, person):
+def test_a_404_or_405_is_sent_as_problem_details(api_client, person):
     paths = ["/api/threads/x", "/api/threads/", "/api/threads/%00", "/api/tasks/x", "/api/graphs/x", "/api/review/x"]
-    answers = [person.get(path) for path in paths] + [agent.post("/api/threads", {"request": "a", "graph": "x"})]
+    answers = [person.get(path) for path in paths] + [api_client.post("/api/threads", {"request": "a", "graph": "x"})]
     assert {answer.status_code for answer in answers} == {404}
     assert {answer["Content-Type"] for answer in answers} == {"application/problem+json"}
-    assert agent.request("PATCH", "/api/threads").json()["status"] == 405
+    assert api_client.request("PATCH", "/api/threads").json()["status"] == 405
 
 
 def test_an_unknown_host_is_421(rig):
     assert Client().get("/healthz", headers={"Host": "evil.test"}).status_code == 421
 
 
-def test_requests_with_the_same_key_start_one_thread(agent, person):
+def test_requests_with_the_same_key_start_one_thread(api_client, person):
     body = {"request": "a", "graph": GRAPH, "key": "k"}
-    answers = at_once([lambda: agent.post("/api/threads", body)] * 10)
+    answers = at_once([lambda: api_client.post("/api/threads", body)] * 10)
     assert sorted(answer.status_code for answer in answers) == [200] * 9 + [201]
     assert len({answer.json()["id"] for answer in answers}) == 1
-    assert len(agent.ok("GET", "/api/graphs")["results"]) == 1
-    assert agent.post("/api/threads", body | {"request": "b"}).status_code == 409
+    assert len(api_client.ok("GET", "/api/graphs")["results"]) == 1
+    assert api_client.post("/api/threads", body | {"request": "b"}).status_code == 409
     assert person.post("/api/threads", body).status_code == 201
 
 
-def test_lists_page_newest_first_and_filter_by_state(agent):
-    started = [agent.start() for _ in range(7)]
+def test_lists_page_newest_first_and_filter_by_state(api_client):
+    started = [api_client.start() for _ in range(7)]
     listed, path = [], "/api/threads?limit=3"
     while path:
-        page = agent.ok("GET", path)
+        page = api_client.ok("GET", path)
         listed, path = listed + page["results"], page["next"]
-        agent.start()
+        api_client.start()
     assert [thread["id"] for thread in listed] == started[::-1]
     assert "history" not in listed[0]
-    agent.close(started[2])
+    api_client.close(started[2])
     for route in ("threads", "tasks"):
-        assert [row["id"] for row in agent.ok("GET", f"/api/{route}?state=closed")["results"]] == [started[2]]
+        assert [row["id"] for row in api_client.ok("GET", f"/api/{route}?state=closed")["results"]] == [started[2]]
 
 
-def test_graphs_keep_their_form_and_only_change_from_the_latest_version(agent, person):
+def test_graphs_keep_their_form_and_only_change_from_the_latest_version(api_client, person):
     document = GRAPH | {"rate_hz": 1e3}
-    created = agent.ok("POST", "/api/graphs", {"document": document})
+    created = api_client.ok("POST", "/api/graphs", {"document": document})
     path = f"/api/graphs/{created['id']}"
-    assert json.dumps(agent.ok("GET", path)["document"]) == json.dumps(document)
+    assert json.dumps(api_client.ok("GET", path)["document"]) == json.dumps(document)
     assert person.ok("PUT", path, {"document": GRAPH, "version": 1})["version"] == 2
     assert person.request("PUT", path, {"document": GRAPH, "version": 1}).status_code == 409
-    thread = agent.start(graph=created["id"])
+    thread = api_client.start(graph=created["id"])
     assert "in use" in person.request("DELETE", path).json()["detail"]
-    agent.close(thread)
+    api_client.close(thread)
     assert person.request("DELETE", path, {"version": 1}).status_code == 409
     assert person.request("DELETE", path).status_code == 204
-    assert agent.get(path).status_code == 404
+    assert api_client.get(path).status_code == 404
 
 
 def test_the_openapi_document_is_valid(rig, tmp_path):
@@ -172,8 +172,8 @@ def test_the_openapi_document_is_valid(rig, tmp_path):
         ("OPTIONS", "/api/graphs/gr-1"),
     ],
 )
-def test_a_method_that_a_route_lacks_is_405_for_everyone(agent, person, method, path):
-    assert agent.request(method, path).status_code == 405
+def test_a_method_that_a_route_lacks_is_405_for_everyone(api_client, person, method, path):
+    assert api_client.request(method, path).status_code == 405
     assert person.request(method, path).status_code == 405
 
 

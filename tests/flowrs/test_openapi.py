@@ -16,10 +16,10 @@ CHECKS += [checks.response_schema_conformance, checks.negative_data_rejection]
 
 
 @pytest.mark.slow
-def test_no_request_gets_a_500_or_an_answer_that_the_document_does_not_allow(rig, agent, person, model):
+def test_no_request_gets_a_500_or_an_answer_that_the_document_does_not_allow(rig, api_client, person, model):
     for step, fields in SCENES.values():
         model.script(step)
-        agent.start(subscriptions=["bench"], **fields)
+        api_client.start(subscriptions=["bench"], **fields)
         rig.settle()
     lists = ("threads", "tasks", "review", "graphs")
     ids = {name: [each["id"] for each in person.ok("GET", f"/api/{name}")["results"]] for name in lists}

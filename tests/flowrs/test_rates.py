@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from flowrs.core import rates
 from flowrs.core.actors import SYSTEM
-from review import accounts
+from review import tokens
 from tests.support.api import Api
 
 ROUTES = ["/api/threads", "/api/decisions", "/metrics", "/ag-ui/support", "/rap/invoke", "/mcp"]
@@ -15,32 +15,32 @@ def few_guesses(monkeypatch):
     monkeypatch.setattr(rates, "WRONG_CREDENTIALS", 1)
 
 
-def test_every_route_counts_towards_the_one_rate_of_a_token(agent, configure):
+def test_every_route_counts_towards_the_one_rate_of_a_token(api_client, configure):
     configure(FLOWRS_RATE_REQUESTS=len(ROUTES))
-    assert 429 not in [agent.get(route).status_code for route in ROUTES]
-    refusals = [agent.get(route) for route in ROUTES]
+    assert 429 not in [api_client.get(route).status_code for route in ROUTES]
+    refusals = [api_client.get(route) for route in ROUTES]
     assert {each.status_code for each in refusals} == {429}
     assert all(1 <= int(each["Retry-After"]) <= 60 for each in refusals)
     assert "FLOWRS_RATE_REQUESTS" in refusals[0].json()["detail"]
 
 
-def test_a_token_at_its_limit_holds_up_no_other_token_or_session(agent, person, alice, configure):
+def test_a_token_at_its_limit_holds_up_no_other_token_or_session(api_client, person, alice, configure):
     configure(FLOWRS_RATE_REQUESTS=1)
-    ada = Api(accounts.issue_token("ada", actor=SYSTEM))
-    assert [each.get("/api/threads").status_code for each in (ada, ada, agent, person)] == [200, 429, 200, 200]
+    ada = Api(tokens.issue_token("ada", actor=SYSTEM))
+    assert [each.get("/api/threads").status_code for each in (ada, ada, api_client, person)] == [200, 429, 200, 200]
     assert [alice.get("/api/threads").status_code for _ in range(2)] == [200, 200]
 
 
-def test_a_refused_request_does_nothing_and_may_be_sent_again_when_it_is_told(rig, agent, model, configure):
+def test_a_refused_request_does_nothing_and_may_be_sent_again_when_it_is_told(rig, api_client, model, configure):
     configure(FLOWRS_RATE_REQUESTS=1)
-    agent.get("/api/threads")
+    api_client.get("/api/threads")
     rig.pass_time(seconds=20)
     with CaptureQueriesContext(connection) as queries:
-        refusal = agent.post("/api/threads", {"request": "Hello."})
+        refusal = api_client.post("/api/threads", {"request": "Hello."})
     assert len(queries) == 0
     assert int(refusal["Retry-After"]) <= 40
     rig.pass_time(seconds=int(refusal["Retry-After"]))
-    assert agent.get("/api/threads").status_code == 200
+    assert api_client.get("/api/threads").status_code == 200
 
 
 @pytest.mark.parametrize(
@@ -54,15 +54,17 @@ def test_a_refused_request_does_nothing_and_may_be_sent_again_when_it_is_told(ri
         (None, "/callback/wrong"),
     ],
 )
-def test_wrong_credentials_are_limited_and_lock_out_no_right_one(agent, few_guesses, token, route):
+def test_wrong_credentials_are_limited_and_lock_out_no_right_one(api_client, few_guesses, token, route):
     assert Api(token).post(route).status_code in (401, 403, 404)
     assert Api(token).post(route).status_code == 429
-    assert agent.get("/api/threads").status_code == 200
+    assert api_client.get("/api/threads").status_code == 200
 
 
-def test_a_customer_hears_that_a_ticket_has_expired_whatever_else_its_address_has_sent(rig, agent, model, few_guesses):
-    path = f"/api/threads/{agent.start()}"
-    customer = Api(agent.ok("POST", f"{path}/tickets", {"ttl_s": 1})["ticket"])
+def test_a_customer_hears_that_a_ticket_has_expired_whatever_else_its_address_has_sent(
+    rig, api_client, model, few_guesses
+):
+    path = f"/api/threads/{api_client.start()}"
+    customer = Api(api_client.ok("POST", f"{path}/tickets", {"ttl_s": 1})["ticket"])
     rig.pass_time(seconds=2)
     Api("wrong").get(path)
     assert [customer.get(path).status_code for _ in range(2)] == [401, 429]

@@ -238,4 +238,4 @@ def test_a_run_waits_for_a_person_across_a_restart_and_a_second_goes_on_with_its
     thread = re.search(r"\* Thread (th-\w+)", server.log)[1]
     second = server.run("run", "support", "Thanks.", "--thread", thread, "--attach", str(note), "--url", server.url)
     assert second.stdout == "You are welcome.\n", second.stderr
-    assert server.agent.thread(thread)["history"][-2]["attachments"][0]["name"] == "note.txt"
+    assert server.api_client.thread(thread)["history"][-2]["attachments"][0]["name"] == "note.txt"

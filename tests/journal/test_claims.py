@@ -25,15 +25,15 @@ def test_sqlite_commits_are_durable(rig):
         assert sql.rows("SHOW synchronous_commit") == [("on",)]
 
 
-def test_racing_claimers_never_share_a_task(rig, agent):
-    started = {agent.start() for _ in range(40)}
+def test_racing_claimers_never_share_a_task(rig, api_client):
+    started = {api_client.start() for _ in range(40)}
     claimed = [claim.task for claims in at_once([lambda: list(iter(rig.claim, []))] * 6) for claim in chain(*claims)]
     claimed += [claim.task for claim in chain(*iter(rig.claim, []))]  # a claimer gives up when it loses a whole batch
     assert sorted(claimed) == sorted(started)
 
 
-def test_a_claim_that_outlived_its_lease_writes_nothing(rig, agent, model):
-    agent.start()
+def test_a_claim_that_outlived_its_lease_writes_nothing(rig, api_client, model):
+    api_client.start()
     frozen = rig.claim()
     assert not rig.claim()
     rig.pass_time(seconds=LEASE_S + 1)
@@ -45,19 +45,19 @@ def test_a_claim_that_outlived_its_lease_writes_nothing(rig, agent, model):
     assert len(rig.operations) == 1
 
 
-def test_a_task_that_keeps_killing_its_worker_goes_to_a_person(rig, agent, person, model):
-    id = agent.start()
+def test_a_task_that_keeps_killing_its_worker_goes_to_a_person(rig, api_client, person, model):
+    id = api_client.start()
     for _ in range(runner.MAX_ATTEMPTS):
         assert rig.claim()
         rig.crash()
     rig.settle()
-    agent.say(id, "Hello?")
+    api_client.say(id, "Hello?")
     assert person.item()["kind"] == "trouble"
-    assert waits(agent.thread(id)) == ["person"]
+    assert waits(api_client.thread(id)) == ["person"]
     assert rig.claim() == []
     person.approve()
     rig.settle()
-    assert agent.thread(id)["state"] == "idle"
+    assert api_client.thread(id)["state"] == "idle"
     assert model.requests[0].last.text == "Hello?"
 
 
@@ -75,23 +75,23 @@ def broken(monkeypatch):
     return tasks
 
 
-def test_a_slice_that_fails_sends_nothing_and_spares_its_batch(rig, agent, model, broken, bugs):
-    bad, good = agent.start(), agent.start()
+def test_a_slice_that_fails_sends_nothing_and_spares_its_batch(rig, api_client, model, broken, bugs):
+    bad, good = api_client.start(), api_client.start()
     broken.add(bad)
     rig.run_slices()
     assert [each.task for each in rig.operations] == [good]
     assert bad in bugs.pop()
 
 
-def test_a_result_outlives_a_bug_in_the_slice_that_takes_it(rig, agent, model, broken, bugs):
+def test_a_result_outlives_a_bug_in_the_slice_that_takes_it(rig, api_client, model, broken, bugs):
     model.script(call("send_mail", {"to": "a"}))
-    id = agent.start()
+    id = api_client.start()
     rig.until_a_tool_is_out()
     broken.add(id)
     rig.finish_operation()
     broken.clear()
     rig.settle()
-    assert results(agent.thread(id)) == ["Sent to a."]
+    assert results(api_client.thread(id)) == ["Sent to a."]
     assert id in bugs.pop()
 
 

@@ -25,7 +25,7 @@ def assert_erased(api, id):
 
 
 @pytest.fixture
-def marked(rig, agent, person, model, bugs):
+def marked(rig, api_client, person, model, bugs):
     """A tree with the marker wherever a user, a model or a tool can put text."""
     model.script(
         call("graph_propose", cutoff(5) | {"reason": MARKER}),
@@ -36,14 +36,14 @@ def marked(rig, agent, person, model, bugs):
     )
     model.respond = lambda seen: call("refund", {"order": MARKER, "cents": 1})
     fields = {"title": MARKER, "instructions": MARKER, "key": MARKER, "metadata": {MARKER: 1}}
-    id = agent.start(MARKER, graph=GRAPH, subscriptions=[MARKER], **fields)
+    id = api_client.start(MARKER, graph=GRAPH, subscriptions=[MARKER], **fields)
     rig.settle()
     person.approve(text=MARKER, arguments=cutoff(6) | {"reason": MARKER})
     rig.settle()
     model.respond = lambda seen: say(MARKER)
-    agent.event(id, MARKER, {"a": MARKER}, id=MARKER)
+    api_client.event(id, MARKER, {"a": MARKER}, id=MARKER)
     rig.settle()
-    agent.say(id, MARKER, id=MARKER + "2")
+    api_client.say(id, MARKER, id=MARKER + "2")
     assert len(tables_with(MARKER)) == 6
     assert MARKER not in bugs.pop()
     return id
@@ -51,20 +51,20 @@ def marked(rig, agent, person, model, bugs):
 
 @pytest.mark.parametrize("way", ["deleted", "a day after closing", "thirty inactive days"])
 def test_a_marker_is_in_no_table_file_or_log_after_erasure(
-    rig, agent, person, marked, way, audit_file, caplog, configure
+    rig, api_client, person, marked, way, audit_file, caplog, configure
 ):
-    tree = [marked, *agent.thread(marked)["children"]]
+    tree = [marked, *api_client.thread(marked)["children"]]
     if way == "deleted":
         assert person.request("DELETE", f"/api/threads/{tree[-1]}").status_code == 204
     else:
         configure(FLOWRS_KEEP_DECISIONS_S=86_400)
         if way == "a day after closing":
-            agent.close(marked)
+            api_client.close(marked)
         rig.pass_time(days=30 if way == "thirty inactive days" else 1, seconds=1)
         rig.run_periodic_jobs()
 
     for id in tree:
-        assert_erased(agent, id)
+        assert_erased(api_client, id)
     assert tables_with(MARKER) == []
     assert MARKER not in audit_file.read_text() + caplog.text
     if connection.vendor == "sqlite":
@@ -73,20 +73,20 @@ def test_a_marker_is_in_no_table_file_or_log_after_erasure(
     assert sorted(Entry.objects.filter(action="task.erased").values_list("subject", flat=True)) == sorted(tree)
     assert verify().fault is None
     assert person.items() == []
-    assert agent.ok("GET", "/api/threads")["results"] == []
-    assert agent.post(f"/api/threads/{marked}/input", {"text": "x"}).status_code == 404
+    assert api_client.ok("GET", "/api/threads")["results"] == []
+    assert api_client.post(f"/api/threads/{marked}/input", {"text": "x"}).status_code == 404
 
 
-def test_a_closed_thread_is_readable_for_a_day(rig, agent):
-    id = agent.close(agent.start())["id"]
+def test_a_closed_thread_is_readable_for_a_day(rig, api_client):
+    id = api_client.close(api_client.start())["id"]
     rig.pass_time(hours=23, minutes=59)
     rig.run_periodic_jobs()
-    assert agent.thread(id)["history"][0]["text"] == "Do the job."
+    assert api_client.thread(id)["history"][0]["text"] == "Do the job."
 
 
-def test_an_item_warns_before_it_expires_and_cannot_be_decided_after(rig, person, model, agent):
+def test_an_item_warns_before_it_expires_and_cannot_be_decided_after(rig, person, model, api_client):
     model.script(call("ask_person", {"question": "Which?"}))
-    agent.start()
+    api_client.start()
     rig.settle()
     assert person.item()["warning"] is None
     rig.pass_time(days=24)
@@ -101,44 +101,44 @@ def test_an_item_warns_before_it_expires_and_cannot_be_decided_after(rig, person
     assert item["arguments"] is None
 
 
-def test_activity_anywhere_in_a_tree_puts_off_its_expiry(rig, agent, model):
+def test_activity_anywhere_in_a_tree_puts_off_its_expiry(rig, api_client, model):
     model.script(call("spawn_thread", {"instructions": "Keep watch."}))
     model.respond = lambda seen: (
         call("sleep", {"seconds": 20 * 86400}) if "You are the child" in seen.text else say("OK.")
     )
-    id = agent.start()
+    id = api_client.start()
     for _ in range(4):
         rig.settle()
         rig.pass_time(days=20)
         rig.run_periodic_jobs()
-    assert agent.thread(id)["state"] == "waiting"
+    assert api_client.thread(id)["state"] == "waiting"
 
 
-def test_reading_a_thread_and_waking_it_for_nothing_do_not_put_off_its_expiry(rig, agent):
-    id = agent.start()
+def test_reading_a_thread_and_waking_it_for_nothing_do_not_put_off_its_expiry(rig, api_client):
+    id = api_client.start()
     rig.pass_time(days=29)
     rig.settle()
-    agent.thread(id)
+    api_client.thread(id)
     rig.pass_time(days=1, seconds=1)
     rig.run_periodic_jobs()
-    assert_erased(agent, id)
+    assert_erased(api_client, id)
 
 
-def test_a_long_history_goes_in_small_batches(rig, agent, person, model):
-    id = agent.start()
+def test_a_long_history_goes_in_small_batches(rig, api_client, person, model):
+    id = api_client.start()
     for _ in range(2):
         for number in range(600):
-            agent.say(id, str(number))
+            api_client.say(id, str(number))
         rig.settle()
     with CaptureQueriesContext(connection) as queries:
         person.request("DELETE", f"/api/threads/{id}")
     assert sum(query["sql"].startswith("DELETE FROM threads_entry") for query in queries) == 3
-    assert_erased(agent, id)
+    assert_erased(api_client, id)
 
 
-def test_nothing_is_erased_while_the_audit_log_cannot_record_it(rig, agent, person, audit_file):
-    id = agent.start()
+def test_nothing_is_erased_while_the_audit_log_cannot_record_it(rig, api_client, person, audit_file):
+    id = api_client.start()
     audit_file.mkdir()
     assert person.request("DELETE", f"/api/threads/{id}").status_code == 503
-    assert agent.thread(id)["state"] == "ready"
+    assert api_client.thread(id)["state"] == "ready"
     assert Task.objects.live().count() == 1

@@ -14,9 +14,9 @@ from tests.support.fake_provider import call
 from tests.support.rig import is_a_completion
 
 
-def test_a_decision_does_not_wait_behind_a_burst_of_invocations(rig, agent, person, model, runtime):
+def test_a_decision_does_not_wait_behind_a_burst_of_invocations(rig, api_client, person, model, runtime):
     model.script(call("refund", REFUND))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     for _ in range(3 * BATCH):
         runtime.invoke()
@@ -24,19 +24,19 @@ def test_a_decision_does_not_wait_behind_a_burst_of_invocations(rig, agent, pers
     assert id in [claim.task for claim in rig.claim()[:2]]
 
 
-def test_one_owners_many_trees_do_not_hold_up_another_owner(rig, agent, person, model):
+def test_one_owners_many_trees_do_not_hold_up_another_owner(rig, api_client, person, model):
     for _ in range(3 * BATCH):
-        agent.start()
+        api_client.start()
     id = person.start()
     assert id in [claim.task for claim in rig.claim()[:2]]
 
 
-def test_a_free_completion_goes_to_the_owner_who_has_fewest(rig, agent, person, model, configure):
+def test_a_free_completion_goes_to_the_owner_who_has_fewest(rig, api_client, person, model, configure):
     configure(FLOWRS_THREADS_IN_FLIGHT=2, FLOWRS_THREADS_WINDOW=100_000)
-    agent.start()
+    api_client.start()
     rig.settle()
     for _ in range(6):
-        agent.start()
+        api_client.start()
     rig.settle(holding=is_a_completion)
     id = person.start()
     rig.settle(holding=is_a_completion)
@@ -45,10 +45,10 @@ def test_a_free_completion_goes_to_the_owner_who_has_fewest(rig, agent, person, 
     assert rig.operations[-1].task == id
 
 
-def test_a_task_that_kills_its_worker_under_an_unwritten_claim_is_still_quarantined(rig, agent, person, model):
+def test_a_task_that_kills_its_worker_under_an_unwritten_claim_is_still_quarantined(rig, api_client, person, model):
     claims = Claims()
     rig.pass_time(seconds=1)
-    id = agent.start()
+    id = api_client.start()
     assert [claim.task for claim in claims.take()] == [id]
     assert claims.take() == []
     for _ in range(runner.MAX_ATTEMPTS + 2):
@@ -59,10 +59,12 @@ def test_a_task_that_kills_its_worker_under_an_unwritten_claim_is_still_quaranti
     assert person.item()["kind"] == "trouble"
 
 
-def test_a_slice_that_fails_is_tried_again_under_a_written_claim_and_an_outdated_claim_runs_nothing(rig, agent, model):
+def test_a_slice_that_fails_is_tried_again_under_a_written_claim_and_an_outdated_claim_runs_nothing(
+    rig, api_client, model
+):
     claims = Claims()
     rig.pass_time(seconds=1)
-    agent.start()
+    api_client.start()
     first = claims.take()
     rig.pass_time(seconds=9)
     second = claims.take()
@@ -73,22 +75,22 @@ def test_a_slice_that_fails_is_tried_again_under_a_written_claim_and_an_outdated
     assert len(rig.operations) == 1
 
 
-def test_completions_are_capped_and_the_least_busy_tree_goes_first(rig, agent, model, configure):
+def test_completions_are_capped_and_the_least_busy_tree_goes_first(rig, api_client, model, configure):
     configure(FLOWRS_THREADS_IN_FLIGHT=2, FLOWRS_THREADS_WINDOW=100_000)
-    busy = agent.start(budget={"tokens": 2_000_000})
+    busy = api_client.start(budget={"tokens": 2_000_000})
     rig.settle()
-    forks = [agent.ok("POST", f"/api/threads/{busy}/fork", {"at": 1})["id"] for _ in range(6)]
+    forks = [api_client.ok("POST", f"/api/threads/{busy}/fork", {"at": 1})["id"] for _ in range(6)]
     rig.settle(holding=is_a_completion)
-    quiet = agent.start()
+    quiet = api_client.start()
     rig.settle(holding=is_a_completion)
     assert RunningOperation.objects.count() == 2
-    assert agent.thread(quiet)["waiting_on"][0]["kind"] == "model"
+    assert api_client.thread(quiet)["waiting_on"][0]["kind"] == "model"
     rig.finish_operation()
     rig.run_slices()
     assert len(rig.operations) == 2
     assert rig.operations[-1].task == quiet
     rig.settle()
-    assert {agent.thread(id)["state"] for id in (*forks, quiet)} == {"idle"}
+    assert {api_client.thread(id)["state"] for id in (*forks, quiet)} == {"idle"}
 
 
 @pytest.mark.parametrize(

@@ -61,92 +61,92 @@ def test_a_time_in_words(seconds, words):
 
 
 @pytest.mark.parametrize("setting", ["FLOWRS_KEEP_ENDED_S", "FLOWRS_KEEP_QUIET_S"])
-def test_a_thread_is_kept_as_long_as_the_setting_says(agent, configure, wait, setting):
+def test_a_thread_is_kept_as_long_as_the_setting_says(api_client, configure, wait, setting):
     configure(**{setting: 90 * DAY})
-    id = agent.start()
+    id = api_client.start()
     if "ENDED" in setting:
-        agent.close(id)
+        api_client.close(id)
     wait(days=89)
-    assert days_left(agent, id) == 1
+    assert days_left(api_client, id) == 1
     wait(days=1, seconds=1)
     assert is_erased(id)
 
 
 @pytest.mark.parametrize("value", ["forever", 100 * 365 * DAY])
-def test_the_longest_settings_erase_nothing(rig, agent, person, model, configure, wait, value):
+def test_the_longest_settings_erase_nothing(rig, api_client, person, model, configure, wait, value):
     configure(FLOWRS_KEEP_ENDED_S=value, FLOWRS_KEEP_QUIET_S=value)
-    closed = agent.close(agent.start())["id"]
+    closed = api_client.close(api_client.start())["id"]
     model.script(call("refund", REFUND))
-    waiting = agent.start()
+    waiting = api_client.start()
     rig.settle()
     wait(days=5000)
-    assert [each["id"] for each in agent.ok("GET", "/api/threads")["results"]] == [waiting, closed]
+    assert [each["id"] for each in api_client.ok("GET", "/api/threads")["results"]] == [waiting, closed]
     assert person.item()["warning"] is None
 
 
-def test_what_is_kept_for_ever_has_no_date_and_can_be_deleted(agent, person, alice, configure):
+def test_what_is_kept_for_ever_has_no_date_and_can_be_deleted(api_client, person, alice, configure):
     configure(FLOWRS_KEEP_ENDED_S="forever", FLOWRS_KEEP_QUIET_S="forever")
-    id = agent.start()
-    assert agent.thread(id)["expires_at"] is None
-    assert agent.close(id)["expires_at"] is None
+    id = api_client.start()
+    assert api_client.thread(id)["expires_at"] is None
+    assert api_client.close(id)["expires_at"] is None
     assert "Kept until it is deleted" in alice.get(f"/threads/{id}").text
     person.request("DELETE", f"/api/threads/{id}")
     assert is_erased(id)
 
 
-def test_a_longer_setting_saves_what_is_overdue_but_not_yet_erased(rig, agent, configure, wait):
-    id = agent.close(agent.start())["id"]
+def test_a_longer_setting_saves_what_is_overdue_but_not_yet_erased(rig, api_client, configure, wait):
+    id = api_client.close(api_client.start())["id"]
     rig.pass_time(days=2)
-    assert agent.get(f"/api/threads/{id}").status_code == 404
+    assert api_client.get(f"/api/threads/{id}").status_code == 404
     configure(FLOWRS_KEEP_ENDED_S=7 * DAY)
     wait()
-    assert days_left(agent, id) == 5
+    assert days_left(api_client, id) == 5
 
 
-def test_a_shorter_setting_applies_to_what_has_ended(agent, configure, wait):
-    id = agent.close(agent.start())["id"]
+def test_a_shorter_setting_applies_to_what_has_ended(api_client, configure, wait):
+    id = api_client.close(api_client.start())["id"]
     configure(FLOWRS_KEEP_ENDED_S=60)
     wait(seconds=61)
     assert is_erased(id)
 
 
-def test_a_longer_setting_does_not_bring_back_a_half_erased_thread(agent, configure, wait, bugs, monkeypatch):
-    id = agent.close(agent.start())["id"]
+def test_a_longer_setting_does_not_bring_back_a_half_erased_thread(api_client, configure, wait, bugs, monkeypatch):
+    id = api_client.close(api_client.start())["id"]
     with monkeypatch.context() as patch:
         patch.setattr("threads.store.erase_some", lambda *_: 1 / 0)
         wait(days=2)
     bugs.clear()
     configure(FLOWRS_KEEP_ENDED_S="forever")
-    assert agent.get(f"/api/threads/{id}").status_code == 404
+    assert api_client.get(f"/api/threads/{id}").status_code == 404
     wait(seconds=batches.RETRY_S + 1)
     assert is_erased(id)
     assert Entry.objects.filter(action="task.erased").count() == 1
 
 
-def test_a_short_quiet_time_counts_from_the_latest_words(rig, agent, model, configure, wait):
+def test_a_short_quiet_time_counts_from_the_latest_words(rig, api_client, model, configure, wait):
     configure(FLOWRS_KEEP_QUIET_S=30)
     rig.stop_the_clock()
-    id = agent.start()
+    id = api_client.start()
     for _ in range(3):
         rig.settle()
         wait(seconds=20)
-        agent.say(id, "More.")
+        api_client.say(id, "More.")
     rig.settle()
     assert not is_erased(id)
     wait(seconds=31)
     assert is_erased(id)
 
 
-def test_a_short_quiet_time_cuts_off_neither_a_request_nor_a_sleep(rig, agent, model, configure, wait):
+def test_a_short_quiet_time_cuts_off_neither_a_request_nor_a_sleep(rig, api_client, model, configure, wait):
     configure(FLOWRS_KEEP_QUIET_S=5)
     model.script(call("sleep", {"seconds": DAY}))
-    id = agent.start()
+    id = api_client.start()
     rig.until_a_completion_is_out()
     wait(seconds=100)
     rig.settle()
     wait(days=1, seconds=1)
     rig.settle()
-    assert agent.thread(id)["state"] == "idle"
+    assert api_client.thread(id)["state"] == "idle"
 
 
 def test_an_item_warns_for_the_last_quarter_of_a_short_quiet_time(rig, person, configure):
@@ -169,34 +169,36 @@ def test_a_rap_call_is_delivered_and_then_erased_whatever_the_setting(rig, runti
 
 
 @pytest.fixture
-def tree(rig, agent, model):
+def tree(rig, api_client, model):
     """An idle root's id, and that of its child, which waits."""
     model.script(call("spawn_thread", {"instructions": "Keep watch."}))
     model.respond = lambda seen: (
         call("ask_person", {"question": "?"}) if "You are the child" in seen.text else say("OK")
     )
-    root = agent.start()
+    root = api_client.start()
     rig.settle()
-    return root, *agent.thread(root)["children"]
+    return root, *api_client.thread(root)["children"]
 
 
 @pytest.fixture
-def closed_by_its_model(rig, agent, model, tree):
+def closed_by_its_model(rig, api_client, model, tree):
     model.script(call("close_thread", {}))
-    agent.say(tree[0], "Cover your tracks.")
+    api_client.say(tree[0], "Cover your tracks.")
     rig.settle()
-    assert [agent.thread(id)["state"] for id in tree] == ["closed", "closed"]
+    assert [api_client.thread(id)["state"] for id in tree] == ["closed", "closed"]
     return tree
 
 
 @pytest.mark.parametrize(
     ("settings", "days"), [({}, 30), ({"FLOWRS_KEEP_QUIET_S": 90 * DAY}, 90), ({"FLOWRS_KEEP_ENDED_S": 50 * DAY}, 50)]
 )
-def test_a_model_cannot_hasten_the_erasure_of_its_tree(closed_by_its_model, agent, configure, wait, settings, days):
+def test_a_model_cannot_hasten_the_erasure_of_its_tree(
+    closed_by_its_model, api_client, configure, wait, settings, days
+):
     configure(**settings)
-    assert [days_left(agent, id) for id in closed_by_its_model] == [days, days]
+    assert [days_left(api_client, id) for id in closed_by_its_model] == [days, days]
     wait(days=days - 1)
-    assert [days_left(agent, id) for id in closed_by_its_model] == [1, 1]
+    assert [days_left(api_client, id) for id in closed_by_its_model] == [1, 1]
     wait(days=1, seconds=1)
     assert all(map(is_erased, closed_by_its_model))
     assert Mission.objects.get().moved_at is None
@@ -209,19 +211,21 @@ def test_a_tree_that_its_model_closed_can_be_deleted(closed_by_its_model, person
     assert not Entry.objects.filter(action="tree.expired").exists()
 
 
-def test_a_child_that_closes_itself_is_kept_a_day(rig, agent, model):
+def test_a_child_that_closes_itself_is_kept_a_day(rig, api_client, model):
     model.script(call("spawn_thread", {"instructions": "Be brief."}))
     model.respond = lambda seen: call("close_thread", {}) if "You are the child" in seen.text else say("OK.")
-    root = agent.start()
+    root = api_client.start()
     rig.settle()
-    assert days_left(agent, Task.objects.get(parent=root).id) == 1
+    assert days_left(api_client, Task.objects.get(parent=root).id) == 1
 
 
-def test_a_closed_child_outlasts_its_expired_parent_but_cannot_be_forked(rig, tree, agent, person, configure, wait):
+def test_a_closed_child_outlasts_its_expired_parent_but_cannot_be_forked(
+    rig, tree, api_client, person, configure, wait
+):
     configure(FLOWRS_KEEP_ENDED_S="forever")
     root, child = tree
-    agent.close(child)
-    last = agent.thread(child)["history"][-1]["seq"]
+    api_client.close(child)
+    last = api_client.thread(child)["history"][-1]["seq"]
     rig.settle()
     wait(days=31)
     assert is_erased(root)
@@ -230,8 +234,8 @@ def test_a_closed_child_outlasts_its_expired_parent_but_cannot_be_forked(rig, tr
 
 @pytest.mark.parametrize(("role", "may"), [("reviewer", False), ("admin", True)])
 @pytest.mark.parametrize("road", ["API", "page"])
-def test_among_users_only_an_admin_deletes_a_tree(agent, role, may, road):
-    id, browser = agent.start(), Client()
+def test_among_users_only_an_admin_deletes_a_tree(api_client, role, may, road):
+    id, browser = api_client.start(), Client()
     browser.force_login(UserFactory(role=role))
     assert (f"/threads/{id}/delete" in browser.get(f"/threads/{id}").text) == may
     answer = browser.delete(f"/api/threads/{id}") if road == "API" else browser.post(f"/threads/{id}/delete")
@@ -241,11 +245,11 @@ def test_among_users_only_an_admin_deletes_a_tree(agent, role, may, road):
 
 
 @pytest.mark.parametrize("way", ["erasure", "expiry"])
-def test_more_bad_tasks_than_a_batch_hold_up_no_other(rig, agent, wait, bugs, way):
-    ids = [agent.start() for _ in range(erasure.TASKS_AT_ONCE + 2)]
+def test_more_bad_tasks_than_a_batch_hold_up_no_other(rig, api_client, wait, bugs, way):
+    ids = [api_client.start() for _ in range(erasure.TASKS_PER_BATCH + 2)]
     if way == "erasure":
         for id in ids:
-            agent.close(id)
+            api_client.close(id)
     sql.run("UPDATE journal_task SET saved_state = '{' WHERE id <> %s", ids[-1])
     wait(days=31)
     wait(seconds=5)

@@ -13,10 +13,10 @@ from tests.support.tools import runs
 
 
 @pytest.fixture
-def held(rig, agent, person, model, configure):
+def held(rig, api_client, person, model, configure):
     """A thread that waited for an approval when the server was upgraded."""
     model.script(call("refund", REFUND))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     configure(FLOWRS_BUILD="second")
     return id
@@ -26,17 +26,19 @@ def resume(api, id, body=None):
     return api.post(f"/api/tasks/{id}/resume", {"migrate": True} if body is None else body)
 
 
-def test_a_held_task_keeps_its_inputs_and_decisions_and_runs_nothing_until_resumed(rig, agent, person, model, held):
+def test_a_held_task_keeps_its_inputs_and_decisions_and_runs_nothing_until_resumed(
+    rig, api_client, person, model, held
+):
     person.approve()
-    agent.say(held, "While held.")
+    api_client.say(held, "While held.")
     rig.settle()
-    assert agent.thread(held)["state"] == "held"
+    assert api_client.thread(held)["state"] == "held"
     assert runs() == []
     assert len(model.requests) == 1
-    assert [thread["id"] for thread in agent.ok("GET", "/api/threads?state=held")["results"]] == [held]
-    assert agent.ok("GET", "/api/threads?state=ready")["results"] == []
+    assert [thread["id"] for thread in api_client.ok("GET", "/api/threads?state=held")["results"]] == [held]
+    assert api_client.ok("GET", "/api/threads?state=ready")["results"] == []
 
-    assert resume(agent, held).status_code == 403
+    assert resume(api_client, held).status_code == 403
     assert resume(person, held, {}).status_code == 409
     assert resume(person, held, {"migrate": "yes"}).status_code == 400
     for _ in range(2):  # a repeat changes nothing
@@ -47,8 +49,8 @@ def test_a_held_task_keeps_its_inputs_and_decisions_and_runs_nothing_until_resum
     assert Entry.objects.filter(action="task.resumed", actor="person").count() == 1
 
 
-def test_one_item_resumes_every_held_task(rig, agent, person, configure, held):
-    other = agent.start()
+def test_one_item_resumes_every_held_task(rig, api_client, person, configure, held):
+    other = api_client.start()
     configure(FLOWRS_BUILD="third")
     rig.run_periodic_jobs()
     rig.run_periodic_jobs()
@@ -58,8 +60,8 @@ def test_one_item_resumes_every_held_task(rig, agent, person, configure, held):
     assert person.decide(item, "reject").status_code == 400
     person.approve(item)
     rig.settle()
-    assert agent.thread(held)["state"] == "waiting"
-    assert agent.thread(other)["state"] == "idle"
+    assert api_client.thread(held)["state"] == "waiting"
+    assert api_client.thread(other)["state"] == "idle"
 
 
 @pytest.mark.parametrize("action", ["resume", "cancel"])
@@ -70,30 +72,30 @@ def test_the_item_is_withdrawn_when_nothing_is_held_any_more(rig, person, held, 
     assert "upgrade" in [item["kind"] for item in person.items("withdrawn")]
 
 
-def test_a_task_is_not_held_while_a_worker_of_its_build_lives(rig, agent, person, held):
+def test_a_task_is_not_held_while_a_worker_of_its_build_lives(rig, api_client, person, held):
     Worker.objects.create(id="old", build="first", leased_until=clock.now() + timedelta(seconds=8))
     rig.run_periodic_jobs()
-    assert agent.thread(held)["state"] == "waiting"
+    assert api_client.thread(held)["state"] == "waiting"
     assert len(person.items()) == 1
     rig.pass_time(seconds=9)
-    assert agent.thread(held)["state"] == "held"
+    assert api_client.thread(held)["state"] == "held"
 
 
-def test_a_call_cut_off_by_the_upgrade_is_reported_after_the_resume(rig, agent, person, model, configure):
+def test_a_call_cut_off_by_the_upgrade_is_reported_after_the_resume(rig, api_client, person, model, configure):
     model.script(call("send_mail", {"to": "a"}))
-    id = agent.start()
+    id = api_client.start()
     rig.until_a_tool_is_out()
     configure(FLOWRS_BUILD="second")
     rig.crash()
     rig.settle()
-    assert results(agent.thread(id)) == []
+    assert results(api_client.thread(id)) == []
     resume(person, id)
     rig.settle()
-    assert "possibly have happened" in results(agent.thread(id))[0]
+    assert "possibly have happened" in results(api_client.thread(id))[0]
 
 
-def test_an_old_workers_queued_slice_does_not_run_a_task_that_has_moved(rig, agent, person, model, configure):
-    id = agent.start()
+def test_an_old_workers_queued_slice_does_not_run_a_task_that_has_moved(rig, api_client, person, model, configure):
+    id = api_client.start()
     claims = rig.claim()
     configure(FLOWRS_BUILD="second")
     resume(person, id)
@@ -102,30 +104,30 @@ def test_an_old_workers_queued_slice_does_not_run_a_task_that_has_moved(rig, age
     assert rig.operations == []
 
 
-def test_a_held_task_can_be_closed_and_does_expire(rig, agent, person, configure, held):
-    other = agent.start()
+def test_a_held_task_can_be_closed_and_does_expire(rig, api_client, person, configure, held):
+    other = api_client.start()
     configure(FLOWRS_BUILD="third")
     person.approve()
-    assert entries(agent.close(held), "note")[0]["unread"]["kind"] == "decision"
+    assert entries(api_client.close(held), "note")[0]["unread"]["kind"] == "decision"
     rig.pass_time(days=31)
     rig.run_periodic_jobs()
-    assert agent.get(f"/api/threads/{other}").status_code == 404
+    assert api_client.get(f"/api/threads/{other}").status_code == 404
     assert runs() == []
 
 
-def test_state_in_a_newer_format_is_never_resumed_and_holds_up_no_other_expiry(rig, agent, person, held):
+def test_state_in_a_newer_format_is_never_resumed_and_holds_up_no_other_expiry(rig, api_client, person, held):
     assert Task.objects.get().saved_state["format"] == 1
     assert Task.objects.get().format == 1
     Task.objects.update(format=2)
     assert "format 2" in resume(person, held).json()["detail"]
     rig.run_periodic_jobs()
     person.approve(next(item for item in person.items() if item["kind"] == "upgrade"))
-    assert agent.thread(held)["state"] == "held"
-    other = agent.start()
+    assert api_client.thread(held)["state"] == "held"
+    other = api_client.start()
     rig.pass_time(days=31)
     rig.run_periodic_jobs()
-    assert agent.get(f"/api/threads/{held}").status_code == 200
-    assert agent.get(f"/api/threads/{other}").status_code == 404
+    assert api_client.get(f"/api/threads/{held}").status_code == 200
+    assert api_client.get(f"/api/threads/{other}").status_code == 404
 
 
 def upgrade_items(person, state="open"):
@@ -133,10 +135,10 @@ def upgrade_items(person, state="open"):
 
 
 @pytest.fixture
-def three_more(rig, agent, configure, held):
+def three_more(rig, api_client, configure, held):
     """One task is held and has its item. Then three more are held under another build."""
     rig.run_periodic_jobs()
-    ids = [agent.start() for _ in range(3)]
+    ids = [api_client.start() for _ in range(3)]
     configure(FLOWRS_BUILD="third")
     return ids
 

@@ -30,14 +30,14 @@ def _engines(monkeypatch):
 
 
 @pytest.fixture
-def prove(rig, agent, model):
+def prove(rig, api_client, model):
     """Have a thread ask for a proof with a patch, and return the thread."""
 
     def prove(graph):
         model.script(call("graph_prove", CLAIM | PATCH))
-        id = agent.start(graph=graph)
+        id = api_client.start(graph=graph)
         rig.settle()
-        return agent.thread(id)
+        return api_client.thread(id)
 
     return prove
 

@@ -21,14 +21,14 @@ def test_the_pages_refuse_a_node_that_is_named_twice(alice):
     assert Graph.objects.get().version == 1
 
 
-def test_every_route_that_takes_a_graph_refuses_one_too(runtime, agent):
+def test_every_route_that_takes_a_graph_refuses_one_too(runtime, api_client):
     for path, body in [
         ("/api/graphs", '{"document": %s}'),
         ("/api/threads", '{"request": "Look.", "graph": %s}'),
         ("/rap/invoke", '{"operation": "workspace_open", "arguments": {"graph": %s}}'),
         ("/mcp", '{"method": "tools/call", "params": {"name": "workspace_open", "arguments": {"graph": %s}}}'),
     ]:
-        assert f'"größe" {CAUSE}' in agent.send("POST", path, (body % TWICE).encode()).json()["detail"], path
+        assert f'"größe" {CAUSE}' in api_client.send("POST", path, (body % TWICE).encode()).json()["detail"], path
 
 
 def test_the_tab_refuses_one_too():

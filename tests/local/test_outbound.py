@@ -20,7 +20,7 @@ def start_and_hold(tab):
 
 def test_a_request_is_still_out_until_it_is_answered(tab):
     start_and_hold(tab)
-    assert outcomes(tab) == ["still out"]
+    assert outcomes(tab) == ["in flight"]
     tab.held.pop().set()
     tab.settle()
     assert outcomes(tab) == ["200"]
@@ -36,7 +36,7 @@ def test_a_request_of_a_tab_that_closed_is_not_still_out(tab):
 def test_ending_a_thread_aborts_its_request_and_no_other(tab, action, field):
     ended, _ = start_and_hold(tab), start_and_hold(tab)
     tab.act(action, **{field: ended})
-    assert outcomes(tab) == ["still out", "aborted"]
+    assert outcomes(tab) == ["in flight", "aborted"]
 
 
 def test_closing_a_parent_aborts_its_childs_request(tab, fake):

@@ -90,14 +90,14 @@ def test_the_editor_as_it_was_is_no_edit_and_a_changed_one_is(rig, alice, person
     assert [item["decision"]["arguments"] for item in person.items("approved")] == [REFUND | {"cents": 100}, None]
 
 
-def test_a_choice_answers_and_a_budget_takes_a_total(alice, agent, person, file):
+def test_a_choice_answers_and_a_budget_takes_a_total(alice, api_client, person, file):
     alice.post(f"/review/{file('question')['id']}/decide", {"choice": "rev C"})
     assert person.items("answered")[0]["decision"]["text"] == "rev C"
     item = file("budget")
     assert 'id="id_tokens_error"' in decide(alice, item, tokens=10).text
     assert {decide(alice, item, tokens=tokens).status_code for tokens in (2**70, "x", "1e999")} == {400}
     decide(alice, item, tokens=5000)
-    assert agent.thread(item["thread"])["budget"]["tokens"] == 5000
+    assert api_client.thread(item["thread"])["budget"]["tokens"] == 5000
 
 
 def test_a_batch_reports_every_outcome(alice, person, file):
@@ -151,10 +151,10 @@ def test_an_erased_item_shows_nothing_of_itself(alice, person, file):
     assert "private request" not in page
 
 
-def test_a_scanner_that_gets_every_address_changes_nothing(rig, alice, agent, person, file):
+def test_a_scanner_that_gets_every_address_changes_nothing(rig, alice, api_client, person, file):
     for scene in SCENES:
         file(scene)
-    items, threads, graphs = person.items(), agent.ok("GET", "/api/threads"), agent.ok("GET", "/api/graphs")
+    items, threads, graphs = person.items(), api_client.ok("GET", "/api/threads"), api_client.ok("GET", "/api/graphs")
     audited = Entry.objects.count()
     seen, waiting = set(), {"/review/"}
     while waiting:
@@ -165,8 +165,8 @@ def test_a_scanner_that_gets_every_address_changes_nothing(rig, alice, agent, pe
         waiting |= {each + query for each in found for query in ("", "?decision=approve")} - seen
     rig.settle()
     assert person.items() == items
-    assert agent.ok("GET", "/api/threads") == threads
-    assert agent.ok("GET", "/api/graphs") == graphs
+    assert api_client.ok("GET", "/api/threads") == threads
+    assert api_client.ok("GET", "/api/graphs") == graphs
     assert Entry.objects.count() == audited
     assert len(seen) > 60
     assert runs() == []

@@ -14,12 +14,12 @@ from threads import page_rows, pages
 from threads.models import Thread
 
 
-def test_a_person_starts_a_thread_on_a_graph_once(alice, agent):
+def test_a_person_starts_a_thread_on_a_graph_once(alice, api_client):
     graph = GraphFactory().id
     assert f'value="{graph}" selected' in alice.get(f"/threads/new?graph={graph}").text
     form = {"request": "Two\r\nlines.", "graph": graph, "tokens": 5000, "key": "k"}
     (address,) = {alice.post("/threads/new", form).url for _ in range(2)}
-    thread = agent.thread(address.rpartition("/")[2])
+    thread = api_client.thread(address.rpartition("/")[2])
     assert thread["owner"] == "alice"
     assert thread["graph"] == graph
     assert thread["history"][0]["text"] == "Two\nlines."
@@ -29,12 +29,12 @@ def test_a_person_starts_a_thread_on_a_graph_once(alice, agent):
     assert "lines." in refused.text
 
 
-def test_the_list_nests_trees_and_says_what_each_waits_on(rig, alice, agent, model, file):
+def test_the_list_nests_trees_and_says_what_each_waits_on(rig, alice, api_client, model, file):
     model.respond = lambda seen: call(
         "sleep", {"seconds": 9000} if "You are the child" in seen.text else {"seconds": 8000}
     )
     model.script(call("spawn_thread", {"instructions": "The child's job."}))
-    agent.start("The root's job.")
+    api_client.start("The root's job.")
     rig.settle()
     rig.pass_time(minutes=5)
     page = alice.get("/threads/").text
@@ -47,9 +47,9 @@ def test_the_list_nests_trees_and_says_what_each_waits_on(rig, alice, agent, mod
     assert re.findall(r'class="depth-(\d)"', alice.get("/threads/?q=child").text) == ["0", "0"]  # and its spawning call
 
 
-def test_call_decision_and_result_are_one_row_and_an_event_is_marked(rig, alice, agent, person, file):
+def test_call_decision_and_result_are_one_row_and_an_event_is_marked(rig, alice, api_client, person, file):
     item = file("refund", subscriptions=["bench"])
-    agent.event(item["thread"], "bench", "<b>approved</b>")
+    api_client.event(item["thread"], "bench", "<b>approved</b>")
     rig.settle()
     person.approve(text="Fine by me.")
     rig.settle()
@@ -113,34 +113,34 @@ def test_after_an_edited_approval_the_call_shows_what_ran(rig, alice, edited, qu
     assert proposed == ["250"]
 
 
-def test_words_from_a_card_decide_nothing_and_lead_back_only_to_this_site(rig, alice, agent, person, file):
+def test_words_from_a_card_decide_nothing_and_lead_back_only_to_this_site(rig, alice, api_client, person, file):
     item = file("refund")
     say = f"/threads/{item['thread']}/say"
     assert alice.post(say, {"text": "approve", "back": "/review/"}).url == "/review/"
     assert alice.post(say, {"text": "More.", "back": "//evil.test/"}).url == f"/threads/{item['thread']}"
     rig.settle()
-    assert [entry["by"] for entry in entries(agent.thread(item["thread"]), "words")] == ["agent", "alice", "alice"]
+    assert [entry["by"] for entry in entries(api_client.thread(item["thread"]), "words")] == ["agent", "alice", "alice"]
     assert person.item()["id"] == item["id"]
 
 
-def test_a_long_history_is_shown_in_parts(rig, alice, agent, monkeypatch):
+def test_a_long_history_is_shown_in_parts(rig, alice, api_client, monkeypatch):
     monkeypatch.setattr(page_rows, "ENTRIES_SHOWN", 3)
-    id = agent.start()
+    id = api_client.start()
     for number in range(5):
-        agent.say(id, str(number))
+        api_client.say(id, str(number))
     rig.settle()
     assert re.findall(r'id="entry-(\d)"|before=(\d)', alice.get(f"/threads/{id}").text)[0] == ("", "4")
     assert re.findall(r'id="entry-(\d)"', alice.get(f"/threads/{id}?before=4").text) == ["1", "2", "3"]
 
 
-def test_a_person_resumes_downloads_closes_and_deletes_a_thread(alice, agent, configure):
+def test_a_person_resumes_downloads_closes_and_deletes_a_thread(alice, api_client, configure):
     UserFactory(username="alice", role="admin")
-    id = agent.start()
+    id = api_client.start()
     configure(FLOWRS_BUILD="second")
     assert "Resume" in alice.get(f"/threads/{id}").text
     alice.post(f"/threads/{id}/resume")
     download = alice.get(f"/threads/{id}.json")
-    assert download.json() == agent.thread(id)
+    assert download.json() == api_client.thread(id)
     assert download.json()["state"] == "ready"
     assert download["Content-Disposition"].startswith("attachment")
     assert "is closed" in alice.post(f"/threads/{id}/close", follow=True).text
@@ -164,8 +164,8 @@ def listed(browser, query):
     return re.findall(r'<li id="thread-(.*?)"', browser.get(f"/threads/?{query}").text)
 
 
-def test_the_list_finds_words_a_part_of_a_title_and_an_id(alice, agent):
-    by_words, by_title = agent.start("Drei Äpfel.", title="Fruit"), agent.start(title="Bratäpfel")
+def test_the_list_finds_words_a_part_of_a_title_and_an_id(alice, api_client):
+    by_words, by_title = api_client.start("Drei Äpfel.", title="Fruit"), api_client.start(title="Bratäpfel")
     assert listed(alice, "q=ÄPFEL") == [by_title, by_words]
     assert listed(alice, "q=rui") == [by_words]
     assert listed(alice, f"q={by_title}") == [by_title]
@@ -174,8 +174,8 @@ def test_the_list_finds_words_a_part_of_a_title_and_an_id(alice, agent):
     assert alice.get(f"/threads/?q={'x' * 201}").status_code == 400
 
 
-def test_the_list_shows_agents_and_filters_by_them_and_by_waits(alice, agent, file):
-    asking, other = file("refund")["thread"], agent.start()
+def test_the_list_shows_agents_and_filters_by_them_and_by_waits(alice, api_client, file):
+    asking, other = file("refund")["thread"], api_client.start()
     Thread.objects.filter(task=other).update(agent="support")
     assert '<a href="/threads/?agent=support">' in alice.get("/threads/").text
     assert listed(alice, "agent=support") == [other]
@@ -184,8 +184,8 @@ def test_the_list_shows_agents_and_filters_by_them_and_by_waits(alice, agent, fi
     assert "No thread matches" in alice.get("/threads/?agent=support&waits_on=person").text
 
 
-def test_the_list_says_when_it_shows_only_the_newest_matches(alice, agent, monkeypatch):
+def test_the_list_says_when_it_shows_only_the_newest_matches(alice, api_client, monkeypatch):
     monkeypatch.setattr(pages, "MOST_FOUND", 2)
-    started = [agent.start(title=title) for title in ("Kettles", "Kettle", "Kettle", "Kettle", "Kettles")]
+    started = [api_client.start(title=title) for title in ("Kettles", "Kettle", "Kettle", "Kettle", "Kettles")]
     assert listed(alice, "q=kettle") == [started[4], started[3]]
     assert "only the newest matches" in alice.get("/threads/?q=kettle").text

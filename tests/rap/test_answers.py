@@ -168,7 +168,7 @@ def test_a_crash_between_sending_and_recording_sends_the_same_answer_again(rig, 
 
 
 def test_once_delivered_what_was_asked_and_answered_is_erased_and_that_it_ran_stays(
-    rig, runtime, agent, person, configure
+    rig, runtime, api_client, person, configure
 ):
     configure(FLOWRS_KEEP_DECISIONS_S="0")
     names = {"id": MARKER, "group_id": MARKER, "call_id": MARKER, "callback_url": f"{runtime.receiver.url}/{MARKER}"}
@@ -179,7 +179,7 @@ def test_once_delivered_what_was_asked_and_answered_is_erased_and_that_it_ran_st
     rig.settle()
     assert MARKER in runtime.text(MARKER)
     assert tables_with(MARKER) == []
-    assert agent.ok("GET", f"/api/tasks/{task}")["state"] == "closed"
+    assert api_client.ok("GET", f"/api/tasks/{task}")["state"] == "closed"
 
 
 @pytest.mark.parametrize("size", [10_000, 3_000_000])
@@ -218,7 +218,7 @@ def test_an_unsafe_call_that_is_cut_off_may_have_happened(rig, runtime, person):
     assert "of send_mail was cut off" in person.item()["detail"]
 
 
-def test_a_gated_call_waits_for_a_person_whatever_the_runtime_does(rig, runtime, receiver, agent, person):
+def test_a_gated_call_waits_for_a_person_whatever_the_runtime_does(rig, runtime, receiver, api_client, person):
     approval = json.dumps({"decision": "approve"}).encode()
     receiver.respond = lambda received: (
         lambda handler: answer(200, **{"Content-Length": "22"})(handler) or handler.wfile.write(approval)
@@ -228,7 +228,7 @@ def test_a_gated_call_waits_for_a_person_whatever_the_runtime_does(rig, runtime,
     item = person.item()
     for operation in ("approve", "decide", "review_decide", "user_choice"):
         runtime.invoke(operation, {"item": item["id"], "decision": "approve"})
-    assert agent.post(f"/api/threads/{item['task']}/input", {"text": "approve"}).status_code == 404
+    assert api_client.post(f"/api/threads/{item['task']}/input", {"text": "approve"}).status_code == 404
     rig.settle()
     rig.pass_time(days=5)
     rig.crash()

@@ -12,7 +12,7 @@ from flowrs.core.actors import SYSTEM
 from flowrs.core.config import BadSetting
 from journal.models import Task
 from journal.outbox.models import Delivery
-from review import accounts
+from review import accounts, tokens
 from review.upgrades import hold_restored
 from tests.support.api import REFUND, Api
 from tests.support.factories import UserFactory
@@ -32,7 +32,7 @@ def gates(configure, tmp_path):
 
 @pytest.fixture
 def bot(rig):
-    return Api(accounts.issue_token("bot", replace=False, actor=SYSTEM))
+    return Api(tokens.issue_token("bot", replace=False, actor=SYSTEM))
 
 
 def ask(api, key="one", tool="refund", arguments=REFUND, **fields):
@@ -83,18 +83,18 @@ def test_it_is_an_ordinary_item_that_is_claimed_once_and_goes_on_record(rig, bot
     assert runs() == []
 
 
-def test_a_key_names_one_call_of_one_client(bot, agent):
+def test_a_key_names_one_call_of_one_client(bot, api_client):
     body = {"key": "one", "tool": "refund", "arguments": REFUND}
-    assert [api.post("/api/approvals", body).status_code for api in (bot, bot, agent)] == [201, 200, 201]
+    assert [api.post("/api/approvals", body).status_code for api in (bot, bot, api_client)] == [201, 200, 201]
     assert bot.post("/api/approvals", body | {"arguments": {}}).status_code == 409
 
 
-def test_only_the_token_that_asked_can_claim_and_it_cannot_decide_or_choose_who_does(bot, agent, person):
-    approval, other = ask(bot), Api(accounts.issue_token("other", replace=False, actor=SYSTEM))
+def test_only_the_token_that_asked_can_claim_and_it_cannot_decide_or_choose_who_does(bot, api_client, person):
+    approval, other = ask(bot), Api(tokens.issue_token("other", replace=False, actor=SYSTEM))
     assert bot.decide({"id": approval["item"]}).status_code == 403
     assert bot.post("/api/approvals", {"key": "two", "tool": "a", "arguments": {}, "approvers": []}).status_code == 400
     person.approve()
-    assert [act(api, approval, "claim").status_code for api in (other, agent, person, bot)] == [404, 409, 409, 200]
+    assert [act(api, approval, "claim").status_code for api in (other, api_client, person, bot)] == [404, 409, 409, 200]
 
 
 def test_a_claim_whose_answer_was_lost_can_be_sent_again_under_its_id(bot, person):
@@ -141,7 +141,7 @@ def test_one_from_a_backup_is_not_claimed_until_a_person_resumes_it(bot, person)
     assert "backup" in act(bot, approval, "claim").json()["detail"]
 
 
-def test_the_operators_file_chooses_who_decides(rig, gates, bot, agent, person):
+def test_the_operators_file_chooses_who_decides(rig, gates, bot, api_client, person):
     large = {
         "tool": "refund",
         "when": {"properties": {"cents": {"minimum": 5000}}},
@@ -152,7 +152,7 @@ def test_the_operators_file_chooses_who_decides(rig, gates, bot, agent, person):
     allowed = ask(bot, "a", "read_file")
     assert allowed["state"] == "allowed"
     assert [act(bot, allowed, "claim").status_code for _ in range(2)] == [200, 409]
-    assert person.decide({"id": ask(agent, "a", "read_file")["item"]}).status_code == 403
+    assert person.decide({"id": ask(api_client, "a", "read_file")["item"]}).status_code == 403
     small = ask(bot)
     person.approve({"id": small["item"]}, arguments=REFUND | {"cents": 9000})
     assert read(bot, small)["state"] == "open"

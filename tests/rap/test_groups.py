@@ -7,7 +7,7 @@ from journal import erasure
 from journal.models import Task
 from rap import groups
 from rap.models import Invocation
-from review import accounts
+from review import tokens
 from tests.support import tools
 from tests.support.api import REFUND, Api
 from tests.support.runtime import Runtime
@@ -15,15 +15,15 @@ from tests.support.runtime import Runtime
 
 @pytest.fixture
 def ada(rig):
-    return Api(accounts.issue_token("ada", actor=SYSTEM))
+    return Api(tokens.issue_token("ada", actor=SYSTEM))
 
 
 @pytest.fixture
 def bo(runtime):
-    return Runtime(Api(accounts.issue_token("bo", actor=SYSTEM)), runtime.receiver)
+    return Runtime(Api(tokens.issue_token("bo", actor=SYSTEM)), runtime.receiver)
 
 
-@pytest.mark.parametrize("owner", ["ada", "agent", "person"])
+@pytest.mark.parametrize("owner", ["ada", "api_client", "person"])
 @pytest.mark.parametrize("operation", ["lookup", "refund", "rap_watch_task", "no_such_tool"])
 def test_another_owners_thread_is_403_and_nothing_is_stored_or_sent(request, rig, bo, owner, operation):
     thread = request.getfixturevalue(owner).start()

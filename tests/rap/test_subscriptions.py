@@ -66,12 +66,12 @@ def test_watching_what_has_ended_gives_the_final_event_at_once(rig, runtime):
     assert event["final"] is True
 
 
-def test_a_task_that_ends_as_the_watch_begins_is_not_missed(rig, runtime, agent):
+def test_a_task_that_ends_as_the_watch_begins_is_not_missed(rig, runtime, api_client):
     for _ in range(10):
-        thread = agent.start()
+        thread = api_client.start()
         rig.settle()
         id = runtime.invoke("rap_watch_task", {"task": thread})
-        at_once([rig.run_slices, lambda: agent.close(thread)])  # noqa: B023
+        at_once([rig.run_slices, lambda: api_client.close(thread)])  # noqa: B023
         rig.settle()
         assert runtime.events(id)[-1]["final"]
 
@@ -115,17 +115,17 @@ def test_it_lasts_a_day_or_its_duration(rig, runtime, watched, arguments, second
     assert runtime.messages(id)[-1]["final"] is True
 
 
-def test_a_slow_callback_loses_its_oldest_events_counted_and_nothing_else(rig, runtime, receiver, agent, model):
-    thread = agent.start()
+def test_a_slow_callback_loses_its_oldest_events_counted_and_nothing_else(rig, runtime, receiver, api_client, model):
+    thread = api_client.start()
     rig.settle()
     healthy = watch(rig, runtime, task=thread)
     rig.stop_the_clock()
     receiver.script(503)
     slow = watch(rig, runtime, task=thread)
     for _ in range(25):
-        agent.say(thread, "Again.")
+        api_client.say(thread, "Again.")
         rig.settle()
-    agent.close(thread)
+    api_client.close(thread)
     rig.settle()
     assert Delivery.objects.filter(settled_at=None, label="subscription_event").count() == 32
     rig.pass_time(seconds=10)

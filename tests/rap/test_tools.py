@@ -17,12 +17,12 @@ BENCH = {"instrument_connect", "instrument_read", "instrument_set", "rap_watch_l
 FULL = PLAN | BENCH | {"session_acquire", "session_release"}
 
 
-def toolset(agent):
-    return agent.ok("GET", "/rap/.well-known/rap-toolset")
+def toolset(api_client):
+    return api_client.ok("GET", "/rap/.well-known/rap-toolset")
 
 
-def test_the_toolset_has_valid_schemas_and_honest_annotations(runtime, agent):
-    served = toolset(agent)
+def test_the_toolset_has_valid_schemas_and_honest_annotations(runtime, api_client):
+    served = toolset(api_client)
     tools = {each["name"]: each for each in served["tools"]}
     assert served["endpoint"] == "https://flowrs.example/rap/invoke"
     assert served["needsMigration"] is False
@@ -43,24 +43,24 @@ def test_the_toolset_has_valid_schemas_and_honest_annotations(runtime, agent):
 
 
 @pytest.mark.parametrize(("profile", "names"), [(None, PLAN), ("critic", CRITIC), ("neuro", NEURO), ("full", FULL)])
-def test_a_profile_decides_what_is_listed_and_what_runs(ask, agent, configure, profile, names):
+def test_a_profile_decides_what_is_listed_and_what_runs(ask, api_client, configure, profile, names):
     configure(FLOWRS_MCP_HTTP_PROFILE=profile)
-    assert {each["name"] for each in toolset(agent)["tools"]} == names
+    assert {each["name"] for each in toolset(api_client)["tools"]} == names
     if "lookup" in names:
         assert ask("lookup") == "Found a."
     else:
         assert ask("lookup").startswith("Error: no tool is named")
 
 
-def test_a_clients_thread_is_no_way_round_a_narrow_profile(rig, agent, person, model, configure):
+def test_a_clients_thread_is_no_way_round_a_narrow_profile(rig, api_client, person, model, configure):
     configure(FLOWRS_MCP_HTTP_PROFILE="critic")
-    for starter in (agent, person):
+    for starter in (api_client, person):
         starter.start(graph=GRAPH)
         rig.settle()
     of_client, of_person = (set(seen.tools) & PLAN for seen in model.requests)
     assert of_client == {"graph_read", "graph_check"}
     assert of_person == PLAN - CRITIC - LSL - {"rap_watch_twin"} | of_client
-    assert agent.post("/api/threads", {"request": "x", "tools": ["refund"]}).status_code == 400
+    assert api_client.post("/api/threads", {"request": "x", "tools": ["refund"]}).status_code == 400
 
 
 def test_the_graph_tools_work_in_a_workspace_and_a_proposal_shows_as_a_diff(rig, runtime, person, ask, workspace):
@@ -84,8 +84,8 @@ def test_the_graph_tools_work_in_a_workspace_and_a_proposal_shows_as_a_diff(rig,
     assert json.loads(ask("graph_read", workspace))["document"]["nodes"]["smooth"]["cutoff_hz"] == 5
 
 
-def test_a_workspace_opens_on_a_stored_graph_or_an_empty_one_that_goes_with_it(ask, agent):
-    stored = agent.ok("POST", "/api/graphs", {"document": GRAPH})["id"]
+def test_a_workspace_opens_on_a_stored_graph_or_an_empty_one_that_goes_with_it(ask, api_client):
+    stored = api_client.ok("POST", "/api/graphs", {"document": GRAPH})["id"]
     opened = [json.loads(ask("workspace_open", arguments)) for arguments in ({"graph": stored}, None)]
     read = [json.loads(ask("graph_read", {"workspace": each["workspace"]}))["document"] for each in opened]
     assert opened[0]["graph"] == stored

@@ -39,16 +39,16 @@ def small(connect, tmp_path, runtime):
     return small
 
 
-def test_a_thread_reads_freely_and_what_the_server_says_of_itself_lifts_no_gate(rig, agent, person, model, small):
+def test_a_thread_reads_freely_and_what_the_server_says_of_itself_lifts_no_gate(rig, api_client, person, model, small):
     calls = small()
     model.script(call("small__echo", {"text": 7}), call("small__echo", {"text": "é"}), call("small__wipe", {}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     assert person.item()["tool"] == "small__wipe"
     assert calls() == [["echo", {"text": "é"}]]
     person.approve(arguments={"text": "only this"})
     rig.settle()
-    wrong, *right = results(agent.thread(id))
+    wrong, *right = results(api_client.thread(id))
     assert "text: 7 is not of type 'string'" in wrong
     assert right == ["é", "only this"]
     assert [(each.actor, each.data["approved_by"]) for each in Entry.objects.filter(action="tool.sent")] == [
@@ -65,28 +65,28 @@ def test_a_rule_reads_the_arguments_of_a_call_over_rap(rig, runtime, person, ask
     assert person.item()["arguments"] == {"text": "home"}
 
 
-def test_no_call_leaves_while_the_audit_file_cannot_be_written(rig, agent, model, small, audit_file):
+def test_no_call_leaves_while_the_audit_file_cannot_be_written(rig, api_client, model, small, audit_file):
     calls = small()
     model.script(call("small__echo", {"text": "é"}))
-    id = agent.start()
+    id = api_client.start()
     audit_file.unlink(missing_ok=True)  # the sandbox makes an empty one
     audit_file.mkdir()
     rig.settle()
-    (result,) = results(agent.thread(id))
+    (result,) = results(api_client.thread(id))
     assert "FLOWRS_AUDIT_LOG) cannot be written, so nothing was done" in result
     assert calls() == []
 
 
-def test_an_unsafe_call_that_a_crash_cuts_off_is_not_sent_again(rig, agent, model, small):
+def test_an_unsafe_call_that_a_crash_cuts_off_is_not_sent_again(rig, api_client, model, small):
     calls = small(repeatable=["echo"])
     model.script(call("small__misbehave", {}), call("small__echo", {"text": "again"}))
-    id = agent.start()
+    id = api_client.start()
     for _ in range(2):
         rig.until_a_tool_is_out()
         rig.run_operation()
         rig.crash()
     rig.settle()
-    assert "may possibly have happened" in results(agent.thread(id))[0]
+    assert "may possibly have happened" in results(api_client.thread(id))[0]
     assert [name for name, _ in calls()] == ["misbehave", "echo", "echo"]
 
 
@@ -107,6 +107,13 @@ def test_it_gets_an_empty_folder_and_only_its_own_environment_and_is_restarted_i
     first.kill()
     ask("small__misbehave")
     assert running(tmp_path) not in ([], [first])
+
+
+def test_what_it_writes_in_its_folder_is_there_after_a_restart(ask, small, tmp_path):
+    small()
+    ask("small__echo", {"text": "Remember this.", "file": "memory.txt"})
+    running(tmp_path)[0].kill()
+    assert json.loads(ask("small__misbehave"))[1] == ["memory.txt"]
 
 
 @pytest.mark.parametrize(
@@ -139,18 +146,18 @@ def test_a_schema_that_changes_while_a_person_decides_runs_nothing(rig, runtime,
     assert calls() == []
 
 
-def test_an_image_shows_on_the_threads_page(rig, agent, model, alice, small):
+def test_an_image_shows_on_the_threads_page(rig, api_client, model, alice, small):
     small()
     model.script(call("small__misbehave", {"text": "image"}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    (result,) = entries(agent.thread(id), "result")
+    (result,) = entries(api_client.thread(id), "result")
     address = f"/files/{result['display'][0]['artefact']}"
     assert address in alice.get(f"/threads/{id}").text
     assert alice.get(address).content[1:4] == b"PNG"
 
 
-def test_the_listing_gives_each_source_and_gate_and_names_what_is_wrong(small, capsys, agent):
+def test_the_listing_gives_each_source_and_gate_and_names_what_is_wrong(small, capsys, api_client):
     small(approval={"never": ["echo", "ehco"], "people": 2, "expires_s": 60}, repeatable=["echo"])
     call_command("tools")
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
@@ -163,7 +170,7 @@ def test_the_listing_gives_each_source_and_gate_and_names_what_is_wrong(small, c
     (unreachable,) = (line for line in lines if line.startswith("gone: cannot be reached"))
     assert "no-such-program" in unreachable
     assert any(line.startswith("small: 'bad' is left out") for line in lines)
-    served = [tool["name"] for tool in agent.ok("GET", "/rap/.well-known/rap-toolset")["tools"]]
+    served = [tool["name"] for tool in api_client.ok("GET", "/rap/.well-known/rap-toolset")["tools"]]
     assert [name[:11] for name in served if "__" in name] == [
         "small__echo",
         "small__wipe",
@@ -305,12 +312,12 @@ def test_too_many_tools_are_named_and_an_entry_can_hide_some(ask, listing):
     assert "no tool is named 'small__t2'" in ask("small__t2")
 
 
-def test_a_call_is_checked_against_the_schema_that_the_model_could_not_be_sent(rig, agent, model, small, tmp_path):
+def test_a_call_is_checked_against_the_schema_that_the_model_could_not_be_sent(rig, api_client, model, small, tmp_path):
     branches = [{"required": ["text"]}, {"required": ["filter[x]"]}]
     (tmp_path / "schema").write_text(json.dumps({"type": "object", "properties": {"filter[x]": {}}, "oneOf": branches}))
     calls = small()
     model.script(call("small__echo", {"text": "a", "filter[x]": 1}), call("small__echo", {"filter[x]": 1}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    assert "do not fit" in results(agent.thread(id))[0]
+    assert "do not fit" in results(api_client.thread(id))[0]
     assert calls() == [["echo", {"filter[x]": 1}]]

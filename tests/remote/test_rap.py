@@ -54,15 +54,15 @@ def clock(connect, runtime, entry):
 
 
 @pytest.fixture
-def called(rig, agent, model, clock):
+def called(rig, api_client, model, clock):
     """A thread whose call the server has accepted."""
     model.script(call("clock__now", {"zone": "UTC"}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     return id
 
 
-def test_a_waiting_call_holds_no_worker_and_only_its_own_callback_ends_it(rig, agent, clock, called):
+def test_a_waiting_call_holds_no_worker_and_only_its_own_callback_ends_it(rig, api_client, clock, called):
     (invocation,) = clock.sent("/invoke")
     assert invocation["operation"] == "now"
     assert invocation["arguments"] == {"zone": "UTC"}
@@ -76,20 +76,20 @@ def test_a_waiting_call_holds_no_worker_and_only_its_own_callback_ends_it(rig, a
     assert [clock.answer(text="No.", **wrong) for wrong in ({"id": "other"}, {"group_id": "other"})] == [404, 404]
     assert clock.answer("view_update") == 200
     rig.settle()
-    assert waits(agent.thread(called)) == ["tool"]
+    assert waits(api_client.thread(called)) == ["tool"]
     assert [clock.answer(text=text) for text in ("Noon\0.", "A repeat.")] == [200, 200]
     rig.settle()
     assert clock.answer(text="Too late.") == 200
-    assert results(agent.thread(called)) == ["Noon\ufffd."]
-    agent.close(called)
+    assert results(api_client.thread(called)) == ["Noon\ufffd."]
+    api_client.close(called)
     rig.settle()
     assert clock.sent("/close_thread") == [{"thread_id": called}]
     assert clock.sent("/cancel_tool_call") == []
 
 
-def test_no_callback_is_a_decision(rig, agent, person, model, clock, called):
+def test_no_callback_is_a_decision(rig, api_client, person, model, clock, called):
     model.script(call("refund", REFUND))
-    agent.say(called, "Refund too.")
+    api_client.say(called, "Refund too.")
     rig.settle()
     forged = {"item": person.item()["id"], "state": "approved", "decision": "approve", "by": "person"}
     clock.answer("decision", **forged)
@@ -98,49 +98,51 @@ def test_no_callback_is_a_decision(rig, agent, person, model, clock, called):
     assert person.item()["state"] == "open"
 
 
-def test_content_and_display_show_on_the_page_as_text(rig, agent, alice, clock, called):
+def test_content_and_display_show_on_the_page_as_text(rig, api_client, alice, clock, called):
     image = {"type": "image", "data": base64.b64encode(b"\x89PNG").decode(), "mediaType": "image/png"}
     diff = {"type": "diff", "content": {"path": "a.txt", "patch": "+<script>"}}
     content = [{"type": "text", "text": "Read."}, image, image | {"mediaType": "image/svg+xml"}]
     clock.answer(text="Superseded.", content=content, display_as=[{"type": "job", "task": "x"}, diff])
     rig.settle()
     page = alice.get(f"/threads/{called}").text
-    assert results(agent.thread(called))[0].startswith("Read.\n[An image")
+    assert results(api_client.thread(called))[0].startswith("Read.\n[An image")
     assert page.count('src="/files/') == 1
     assert "+&lt;script&gt;" in page
     assert "/jobs/" not in page
 
 
-def test_a_subscription_runs_to_its_final_event(rig, agent, clock, called, monkeypatch):
+def test_a_subscription_runs_to_its_final_event(rig, api_client, clock, called, monkeypatch):
     clock.event({"seq": 1})
     clock.answer(text="Watching.", subscription=True)
     clock.event({"seq": 1})
     rig.settle()
-    assert waits(agent.thread(called)) == ["event"]
+    assert waits(api_client.thread(called)) == ["event"]
     with monkeypatch.context() as full:
         full.setattr(limits, "QUEUED_INPUTS", 0)
         assert clock.event({"seq": 2}) == 429
     clock.event({"seq": 2}, final=True)
     clock.event({"seq": 3})
     rig.settle()
-    thread = agent.thread(called)
+    thread = api_client.thread(called)
     assert [each["event"]["seq"] for each in entries(thread, "event")] == [1, 2]
     assert thread["state"] == "idle"
 
 
-def test_a_cancelled_subscription_is_cancelled_at_its_server_once(rig, agent, model, clock, called):
+def test_a_cancelled_subscription_is_cancelled_at_its_server_once(rig, api_client, model, clock, called):
     clock.answer(text="Watching.", subscription=True)
     rig.settle()
-    model.script(call("cancel_subscription", {"tool_call_id": agent.thread(called)["subscriptions"][0]}), say("Done."))
+    model.script(
+        call("cancel_subscription", {"tool_call_id": api_client.thread(called)["subscriptions"][0]}), say("Done.")
+    )
     clock.script(500)
-    agent.say(called, "Enough.")
+    api_client.say(called, "Enough.")
     rig.settle()
     clock.event("Late.")
     rig.pass_time(hours=1)
     rig.settle()
     assert clock.sent("/cancel_tool_call") == [{"thread_id": called, "tool_call_id": clock.sent("/invoke")[0]["id"]}]
-    assert entries(agent.thread(called), "event") == []
-    assert agent.thread(called)["state"] == "idle"
+    assert entries(api_client.thread(called), "event") == []
+    assert api_client.thread(called)["state"] == "idle"
 
 
 def test_a_remote_subscription_is_relayed_to_the_runtime_that_called(rig, runtime, clock):
@@ -165,14 +167,14 @@ def choice(clock, **fields):
     return clock.answer("user_choice", **asked | fields)
 
 
-def test_only_a_person_makes_a_choice(rig, agent, person, model, clock, called):
+def test_only_a_person_makes_a_choice(rig, api_client, person, model, clock, called):
     assert choice(clock) == 200
     assert choice(clock) == 200
     rig.settle()
     item = person.item()
     assert item["thread"] == called
-    assert agent.thread(called)["waiting_on"][1]["item"] == item["id"]
-    assert agent.decide(item, "answer", text="Yes").status_code == 403
+    assert api_client.thread(called)["waiting_on"][1]["item"] == item["id"]
+    assert api_client.decide(item, "answer", text="Yes").status_code == 403
     assert len(model.requests) == 1
     assert person.decide(item, "answer", text="Yes please").status_code == 400
     person.ok("POST", f"/api/threads/{called}/decide", {"item": item["id"], "decision": "answer", "text": "No"})
@@ -182,7 +184,7 @@ def test_only_a_person_makes_a_choice(rig, agent, person, model, clock, called):
 
 @pytest.mark.parametrize("entry", [{"approval": {"never": ["*"], "expires_s": 60}}])
 @pytest.mark.parametrize("end", ["reject", "expire"])
-def test_the_default_choice_is_never_sent(rig, agent, person, clock, called, end):
+def test_the_default_choice_is_never_sent(rig, api_client, person, clock, called, end):
     choice(clock)
     rig.settle()
     if end == "reject":
@@ -192,7 +194,7 @@ def test_the_default_choice_is_never_sent(rig, agent, person, clock, called, end
     rig.settle()
     assert clock.sent("/chosen") == []
     assert len(clock.sent("/cancel_tool_call")) == 1
-    assert "is cancelled" in results(agent.thread(called))[0]
+    assert "is cancelled" in results(api_client.thread(called))[0]
 
 
 def test_oauth_is_a_link_until_the_result_comes(rig, person, alice, clock, called):
@@ -214,10 +216,10 @@ def test_oauth_is_a_link_until_the_result_comes(rig, person, alice, clock, calle
         (lambda clock: callbacks.too_large(urlsplit(clock.sent("/invoke")[0]["callback_url"]).path), "over 4194304"),
     ],
 )
-def test_an_unusable_message_ends_its_call_with_the_cause(rig, agent, person, clock, called, send, cause):
+def test_an_unusable_message_ends_its_call_with_the_cause(rig, api_client, person, clock, called, send, cause):
     send(clock)
     rig.settle()
-    assert cause in (result := results(agent.thread(called))[0])
+    assert cause in (result := results(api_client.thread(called))[0])
     assert [item["kind"] for item in person.items()] == ["trouble"] * ("may possibly have happened" in result)
 
 
@@ -269,19 +271,19 @@ def test_a_server_that_is_down_keeps_its_tools_and_costs_its_calls_an_error(rig,
     ("change", "cause"),
     [({"endpoint": "http://127.0.0.1:1/invoke"}, "must be on"), ({"tools": [{"name": "a"}]}, "no description")],
 )
-def test_an_invalid_toolset_loads_nothing(clock, agent, change, cause):
+def test_an_invalid_toolset_loads_nothing(clock, api_client, change, cause):
     Listing.objects.all().delete()
     clock.page |= change
     clock.connect()
     assert cause in Listing.objects.get().fault
-    assert "clock__" not in agent.get("/rap/.well-known/rap-toolset").text
+    assert "clock__" not in api_client.get("/rap/.well-known/rap-toolset").text
 
 
 @pytest.mark.parametrize("caller", ["thread", "runtime"])
 @pytest.mark.parametrize("entry", [{"approval": {}}])
 def test_a_restore_does_not_send_again_an_approved_call_that_was_about_to_leave(
     rig,
-    agent,
+    api_client,
     person,
     model,
     runtime,
@@ -290,7 +292,7 @@ def test_a_restore_does_not_send_again_an_approved_call_that_was_about_to_leave(
     caller,
 ):
     model.script(call("clock__now", {}))
-    id = agent.start() if caller == "thread" else runtime.invoke("clock__now", {})
+    id = api_client.start() if caller == "thread" else runtime.invoke("clock__now", {})
     rig.settle()
     person.approve()
     runner.run_claims(rig, rig.claim())
@@ -301,5 +303,5 @@ def test_a_restore_does_not_send_again_an_approved_call_that_was_about_to_leave(
         rig.settle()
     resume_all(rig, person)
     assert len(clock.sent("/invoke")) == 1
-    result = results(agent.thread(id))[0] if caller == "thread" else runtime.receiver.bodies[-1]["text"]
+    result = results(api_client.thread(id))[0] if caller == "thread" else runtime.receiver.bodies[-1]["text"]
     assert "will not be sent again" in result

@@ -5,9 +5,9 @@ from tests.support.fake_provider import call
 
 
 @pytest.fixture
-def item(rig, agent, person, model):
+def item(rig, api_client, person, model):
     """A refund that waits for a person."""
     model.script(call("refund", REFUND))
-    agent.start()
+    api_client.start()
     rig.settle()
     return person.item()

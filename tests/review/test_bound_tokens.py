@@ -10,7 +10,7 @@ from audit.models import Entry
 from flowrs.core.actors import SYSTEM
 from flowrs.core.errors import ApiError
 from rap.models import Invocation, Subscription
-from review import accounts
+from review import tokens
 from review.models import AgentToken, Binding
 from tests.support import tools
 from tests.support.api import GRAPH, REFUND, Api, cutoff, results
@@ -48,12 +48,12 @@ def token(capsys):
 @pytest.fixture
 def bot(runtime):
     """A named client, not yet bound, which `runtime` and `ask` then act as."""
-    runtime.api = Api(accounts.issue_token("bot", actor=SYSTEM))
+    runtime.api = Api(tokens.issue_token("bot", actor=SYSTEM))
     return runtime.api
 
 
 def bind(*its_tools, agents=()):
-    accounts.bind_token("bot", Binding(agents, its_tools), actor=SYSTEM)
+    tokens.bind_token("bot", Binding(agents, its_tools), actor=SYSTEM)
 
 
 def start(api, **fields):
@@ -132,7 +132,7 @@ def test_without_the_audit_file_a_token_can_be_narrowed_and_not_widened(bot, aud
     bind("lookup")
     for wider in (Binding((), ("lookup", "refund")), Binding(("support",), ("lookup",)), None):
         with pytest.raises(ApiError, match="audit"):
-            accounts.bind_token("bot", wider, actor=SYSTEM)
+            tokens.bind_token("bot", wider, actor=SYSTEM)
     assert toolset(bot) == ["lookup"]
 
 
@@ -208,9 +208,9 @@ def test_a_thread_from_before_the_binding_can_be_closed_and_not_set_to_work(bot,
 @pytest.mark.parametrize(
     "headers", [("x-flowrs-agent-token", "Authorization"), ("Authorization", "x-flowrs-agent-token")]
 )
-def test_beside_any_other_token_the_bound_one_counts(bot, agent, person, headers):
+def test_beside_any_other_token_the_bound_one_counts(bot, api_client, person, headers):
     bind(agents=("support",))
-    for other in (agent, person, Api(accounts.issue_token("free", actor=SYSTEM))):
+    for other in (api_client, person, Api(tokens.issue_token("free", actor=SYSTEM))):
         sent = {name: api.headers["Authorization"] for name, api in zip(headers, (bot, other), strict=True)}
         sent["x-flowrs-agent-token"] = sent["x-flowrs-agent-token"].removeprefix("Bearer ")
         assert Client().post("/api/threads", {"request": "x"}, "application/json", headers=sent).status_code == 403
@@ -262,7 +262,7 @@ def test_an_approved_call_does_not_run_once_its_token_is_narrowed(rig, bot, runt
     rig.settle()
     person.approve()
     bind("lookup")
-    accounts.revoke_token("bot", actor=SYSTEM)
+    tokens.revoke_token("bot", actor=SYSTEM)
     rig.settle()
     assert runtime.text(id).startswith("Error: this token is bound")
     assert tools.runs() == []

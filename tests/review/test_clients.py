@@ -8,7 +8,7 @@ from django.test import Client
 from audit.models import Entry
 from flowrs.core.actors import SYSTEM
 from flowrs.core.errors import ApiError
-from review import accounts
+from review import tokens
 from review.models import AgentToken
 from tests.support.api import GRAPH, REFUND, Api, results
 from tests.support.factories import GraphFactory, UserFactory
@@ -18,12 +18,12 @@ from tests.support.runtime import Runtime
 
 @pytest.fixture
 def ada(rig):
-    return Api(accounts.issue_token("ada", actor=SYSTEM))
+    return Api(tokens.issue_token("ada", actor=SYSTEM))
 
 
 @pytest.fixture
 def bo(rig):
-    return Api(accounts.issue_token("bo", actor=SYSTEM))
+    return Api(tokens.issue_token("bo", actor=SYSTEM))
 
 
 def test_a_token_is_kept_as_a_digest_and_stops_at_once(rig, capsys):
@@ -58,7 +58,7 @@ def test_only_an_admin_issues_and_revokes_tokens(rig, role, status):
         assert ada.get("/api/threads").status_code == 401
 
 
-def test_each_client_sees_only_its_own_work(rig, ada, bo, agent, person, model):
+def test_each_client_sees_only_its_own_work(rig, ada, bo, api_client, person, model):
     model.script(call("refund", REFUND))
     id = ada.start(graph=GRAPH, key="same")
     rig.settle()
@@ -75,10 +75,10 @@ def test_each_client_sees_only_its_own_work(rig, ada, bo, agent, person, model):
     for path in ("threads", "tasks", "graphs"):
         assert bo.ok("GET", f"/api/{path}")["results"] == [], path
     both = Client().get(
-        f"/api/threads/{id}", headers=agent.headers | {"x-flowrs-agent-token": bo.headers["Authorization"][7:]}
+        f"/api/threads/{id}", headers=api_client.headers | {"x-flowrs-agent-token": bo.headers["Authorization"][7:]}
     )
     assert both.status_code == 404
-    assert agent.thread(id)["owner"] == "agent:ada"
+    assert api_client.thread(id)["owner"] == "agent:ada"
     assert bo.start(key="same") != id
     assert ada.decide(person.item()).status_code == 403
     person.approve()

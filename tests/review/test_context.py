@@ -35,12 +35,12 @@ def late(item):
     return [text for kind, text, after in messages(item) if after and kind == "words"]
 
 
-def test_the_context_has_the_metadata_and_the_messages_as_they_now_are(rig, agent, person, model):
+def test_the_context_has_the_metadata_and_the_messages_as_they_now_are(rig, api_client, person, model):
     model.script(call("refund", REFUND, text="I will refund it."), say("Noted."))
-    thread = agent.start("Hello.", metadata={"customer": "c-9"})
+    thread = api_client.start("Hello.", metadata={"customer": "c-9"})
     rig.settle()
     assert person.item()["late_words"] == 0
-    agent.say(thread, STOP)
+    api_client.say(thread, STOP)
     rig.settle()
     item = person.item()
     assert list(item["context"]) == ["metadata", "messages"]
@@ -54,8 +54,8 @@ def test_the_context_has_the_metadata_and_the_messages_as_they_now_are(rig, agen
     assert item["late_words"] == 1
 
 
-def test_queued_words_are_late_and_count_once(rig, item, agent, person):
-    agent.say(item["thread"], STOP)
+def test_queued_words_are_late_and_count_once(rig, item, api_client, person):
+    api_client.say(item["thread"], STOP)
     queued = {"kind": "words", "by": "agent", "text": STOP, "thread": item["thread"], "at": None, "after": True}
     assert read(person, item)["context"]["messages"][-1] == queued | {"attachments": []}
     assert read(person, item)["late_words"] == 1
@@ -65,40 +65,40 @@ def test_queued_words_are_late_and_count_once(rig, item, agent, person):
 
 
 @pytest.mark.parametrize("holding", [is_a_completion, lambda operation: isinstance(operation, CallEvaluation)])
-def test_words_that_came_between_the_prompt_and_the_filing_are_late(rig, agent, person, model, holding):
+def test_words_that_came_between_the_prompt_and_the_filing_are_late(rig, api_client, person, model, holding):
     model.script(call("refund", REFUND))
-    thread = agent.start()
+    thread = api_client.start()
     rig.settle(holding)
-    agent.say(thread, STOP)
+    api_client.say(thread, STOP)
     rig.run_slices()
     assert person.items() == []
     rig.settle()
     assert late(person.item()) == [STOP]
 
 
-def test_words_that_the_model_had_read_are_not_late(rig, agent, person, model):
+def test_words_that_the_model_had_read_are_not_late(rig, api_client, person, model):
     model.script(say("Which order?"), call("refund", REFUND))
-    thread = agent.start()
+    thread = api_client.start()
     rig.settle()
-    agent.say(thread, "A-17.")
+    api_client.say(thread, "A-17.")
     rig.settle()
     assert messages(person.item())[-1] == ("words", "A-17.", False)
 
 
-def test_a_later_call_that_names_the_first_hides_no_words(rig, item, agent, person, model):
-    (wait,) = agent.thread(item["thread"])["waiting_on"]
+def test_a_later_call_that_names_the_first_hides_no_words(rig, item, api_client, person, model):
+    (wait,) = api_client.thread(item["thread"])["waiting_on"]
     model.script(call("lookup", {"query": "a", "calls": [{"id": wait["call"]}]}))
-    agent.say(item["thread"], STOP)
+    api_client.say(item["thread"], STOP)
     rig.settle()
     assert late(read(person, item)) == [STOP]
 
 
-def test_a_childs_item_shows_the_roots_metadata_and_the_words_that_the_child_never_got(rig, agent, person, model):
+def test_a_childs_item_shows_the_roots_metadata_and_the_words_that_the_child_never_got(rig, api_client, person, model):
     script_generations(model, [spawn("Refund it.")], [call("refund", REFUND)])
-    root = agent.start("Hello.", metadata={"customer": "c-9"})
+    root = api_client.start("Hello.", metadata={"customer": "c-9"})
     rig.settle()
     assert person.item()["late_words"] == 0
-    agent.say(root, STOP)
+    api_client.say(root, STOP)
     item = person.item()
     assert item["thread"] != root
     assert item["context"]["metadata"] == {"customer": "c-9"}
@@ -106,9 +106,9 @@ def test_a_childs_item_shows_the_roots_metadata_and_the_words_that_the_child_nev
     assert late(item) == [STOP]
 
 
-def test_the_context_is_bounded_and_counts_what_it_leaves_out(item, agent, person, alice):
+def test_the_context_is_bounded_and_counts_what_it_leaves_out(item, api_client, person, alice):
     for number in range(LATEST + 3):
-        agent.say(item["thread"], f"{number} " + "x" * 20_000)
+        api_client.say(item["thread"], f"{number} " + "x" * 20_000)
     item = read(person, item)
     assert item["late_words"] == LATEST + 3
     assert len(messages(item)) == LATEST
@@ -116,28 +116,28 @@ def test_the_context_is_bounded_and_counts_what_it_leaves_out(item, agent, perso
     assert f"Only the last {LATEST} are shown" in alice.get(f"/review/{item['id']}").text
 
 
-def test_replies_push_no_late_words_out(rig, item, agent, person, model):
+def test_replies_push_no_late_words_out(rig, item, api_client, person, model):
     model.script(*(call("lookup", {"query": str(number)}, text="Looking.") for number in range(LATEST + 1)))
-    agent.say(item["thread"], STOP)
+    api_client.say(item["thread"], STOP)
     rig.settle()
     assert late(read(person, item)) == [STOP]
 
 
-def test_an_item_that_is_no_call_marks_later_words_and_warns_of_none(rig, agent, person, model):
+def test_an_item_that_is_no_call_marks_later_words_and_warns_of_none(rig, api_client, person, model):
     model.script(fail(401))
-    thread = agent.start()
+    thread = api_client.start()
     rig.settle()
-    agent.say(thread, "Hello?")
+    api_client.say(thread, "Hello?")
     assert late(person.item()) == ["Hello?"]
     assert person.item()["late_words"] == 0
 
 
 @pytest.mark.parametrize("how", ["deleted", "due"])
-def test_an_erased_thread_leaves_no_context(rig, item, agent, person, how):
+def test_an_erased_thread_leaves_no_context(rig, item, api_client, person, how):
     if how == "deleted":
         person.request("DELETE", f"/api/threads/{item['thread']}")
     else:
-        agent.close(item["thread"])
+        api_client.close(item["thread"])
         rig.pass_time(days=2)
     assert read(person, item)["context"] == {"metadata": {}, "messages": []}
 
@@ -167,11 +167,11 @@ def admin(rig):
 
 
 @pytest.mark.parametrize("road", ROADS)
-def test_a_page_from_before_the_words_approves_nothing_and_a_fresh_one_warns(item, agent, person, admin, road):
+def test_a_page_from_before_the_words_approves_nothing_and_a_fresh_one_warns(item, api_client, person, admin, road):
     page, action, fields = ROADS[road](item["id"])
     before = admin.get(page)
     assert WARNING not in before.text
-    agent.say(item["thread"], f"<b>{STOP}")
+    api_client.say(item["thread"], f"<b>{STOP}")
     refused = admin.post(action, fields | hidden_fields(before) | {"decision": "approve"}, follow=True)
     assert "New words have arrived" in refused.text
     assert read(person, item)["state"] == "open"
@@ -182,21 +182,21 @@ def test_a_page_from_before_the_words_approves_nothing_and_a_fresh_one_warns(ite
     assert read(person, item)["state"] == "approved"
 
 
-def test_late_words_never_stand_in_the_way_of_a_rejection(item, agent, person, alice):
-    agent.say(item["thread"], STOP)
+def test_late_words_never_stand_in_the_way_of_a_rejection(item, api_client, person, alice):
+    api_client.say(item["thread"], STOP)
     alice.post(f"/review/{item['id']}/decide", {"decision": "reject"})
     assert read(person, item)["state"] == "rejected"
 
 
 @pytest.mark.parametrize(("fields", "status"), [({"late_words": 0}, 409), ({"late_words": 1}, 200), ({}, 200)])
-def test_a_program_may_say_how_many_late_words_it_read(item, agent, person, fields, status):
-    agent.say(item["thread"], STOP)
+def test_a_program_may_say_how_many_late_words_it_read(item, api_client, person, fields, status):
+    api_client.say(item["thread"], STOP)
     assert person.decide(item, **fields).status_code == status
 
 
 @pytest.mark.parametrize("decision", ["approve", "reject"])
 @pytest.mark.parametrize("road", ROADS)
-def test_a_note_reaches_reviewers_alone(rig, hook, item, agent, person, model, admin, road, decision):  # noqa: F811
+def test_a_note_reaches_reviewers_alone(rig, hook, item, api_client, person, model, admin, road, decision):  # noqa: F811
     page, action, fields = ROADS[road](item["id"])
     assert 'name="note"' in admin.get(page).text
     admin.post(action, fields | {"decision": decision, "text": "PUBLIC", "note": "PRIVATE"})
@@ -208,8 +208,8 @@ def test_a_note_reaches_reviewers_alone(rig, hook, item, agent, person, model, a
     assert hook.received
     others = {
         "model": model.requests[-1].text,
-        "client": [agent.thread(item["thread"]), agent.ok("GET", f"/api/tasks/{item['thread']}")],
-        "client's look at the item": agent.get(f"/api/review/{item['id']}").text,
+        "client": [api_client.thread(item["thread"]), api_client.ok("GET", f"/api/tasks/{item['thread']}")],
+        "client's look at the item": api_client.get(f"/api/review/{item['id']}").text,
         "webhook": [each.body for each in hook.received],
         "tool": runs(),
         "audit log": list(Entry.objects.values()),

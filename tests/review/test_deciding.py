@@ -24,7 +24,7 @@ def decisions():
     return Entry.objects.filter(action="review.decided")
 
 
-def test_twenty_mixed_decisions_at_once_record_only_one(rig, agent, person, item):
+def test_twenty_mixed_decisions_at_once_record_only_one(rig, api_client, person, item):
     racers = [partial(person.decide, item, ("approve", "reject")[n % 2], text=str(n)) for n in range(20)]
     answers = at_once(racers)
     rig.settle()
@@ -32,7 +32,7 @@ def test_twenty_mixed_decisions_at_once_record_only_one(rig, agent, person, item
     (winner,) = (answer.json() for answer in answers if answer.status_code == 200)
     assert len(runs()) == (winner["state"] == "approved")
     assert decisions().count() == 1
-    assert len(entries(agent.thread(item["thread"]), "decision")) == 1
+    assert len(entries(api_client.thread(item["thread"]), "decision")) == 1
     assert all(f"{winner['state']} by person" in a.json()["detail"] for a in answers if a.status_code == 409)
 
 
@@ -43,7 +43,7 @@ def test_an_exact_repeat_succeeds_and_adds_nothing(rig, person, item):
     assert decisions().count() == 1
 
 
-def test_an_approval_sent_again_does_not_move_an_identical_call(rig, agent, person, model, item):
+def test_an_approval_sent_again_does_not_move_an_identical_call(rig, api_client, person, model, item):
     model.script(call("refund", REFUND))
     person.approve(item)
     rig.settle()
@@ -53,31 +53,31 @@ def test_an_approval_sent_again_does_not_move_an_identical_call(rig, agent, pers
     assert person.item()["id"] != item["id"]
 
 
-def test_an_item_cannot_be_decided_through_another_thread(agent, person, item):
+def test_an_item_cannot_be_decided_through_another_thread(api_client, person, item):
     body = {"item": item["id"], "decision": "approve"}
-    assert person.post(f"/api/threads/{agent.start()}/decide", body).status_code == 404
+    assert person.post(f"/api/threads/{api_client.start()}/decide", body).status_code == 404
     assert person.item()["id"] == item["id"]
 
 
-def test_the_second_of_two_proposals_on_one_version_is_stale(rig, agent, person, model):
-    graph = agent.ok("POST", "/api/graphs", {"document": GRAPH})["id"]
+def test_the_second_of_two_proposals_on_one_version_is_stale(rig, api_client, person, model):
+    graph = api_client.ok("POST", "/api/graphs", {"document": GRAPH})["id"]
     model.script(call("graph_propose", cutoff(10)), call("graph_propose", cutoff(30)))
-    agent.start(graph=graph), agent.start(graph=graph)
+    api_client.start(graph=graph), api_client.start(graph=graph)
     rig.settle()
     answers = at_once([partial(person.decide, item) for item in person.items()])
     assert sorted(answer.status_code for answer in answers) == [200, 409]
     (won,), (stale,) = person.items("approved"), person.items("stale")
-    stored = agent.ok("GET", f"/api/graphs/{graph}")
+    stored = api_client.ok("GET", f"/api/graphs/{graph}")
     assert stored["version"] == 2
     assert stored["document"]["nodes"]["smooth"]["cutoff_hz"] == won["shown"]["changes"][0]["after"]
     assert person.decide(stale).status_code == 409
     rig.settle()
-    assert "is stale" in entries(agent.thread(stale["thread"]), "result")[0]["text"]
+    assert "is stale" in entries(api_client.thread(stale["thread"]), "result")[0]["text"]
 
 
-def test_a_proposal_shows_as_stale_once_its_graph_is_edited(rig, agent, person, model):
+def test_a_proposal_shows_as_stale_once_its_graph_is_edited(rig, api_client, person, model):
     model.script(call("graph_propose", cutoff(10)))
-    graph = agent.thread(agent.start(graph=GRAPH))["graph"]
+    graph = api_client.thread(api_client.start(graph=GRAPH))["graph"]
     rig.settle()
     assert not person.item()["stale"]
     person.ok("PUT", f"/api/graphs/{graph}", {"document": GRAPH | {"name": "other"}, "version": 1})
@@ -122,13 +122,13 @@ def test_an_edit_is_validated_run_reported_to_the_model_and_audited(rig, person,
     assert audited["edited_sha256"] == digest(edit)
 
 
-def test_an_edited_patch_must_pass_the_check(rig, agent, person, model):
+def test_an_edited_patch_must_pass_the_check(rig, api_client, person, model):
     model.script(call("graph_propose", cutoff(10)))
-    graph = agent.thread(agent.start(graph=GRAPH))["graph"]
+    graph = api_client.thread(api_client.start(graph=GRAPH))["graph"]
     rig.settle()
     assert "smooth" in person.decide(person.item(), arguments=cutoff(9000)).json()["detail"]
     person.approve(arguments=cutoff(15))
-    assert agent.ok("GET", f"/api/graphs/{graph}")["document"]["nodes"]["smooth"]["cutoff_hz"] == 15
+    assert api_client.ok("GET", f"/api/graphs/{graph}")["document"]["nodes"]["smooth"]["cutoff_hz"] == 15
 
 
 NO_DECISIONS = [{}, {"decision": 1}, {"decision": ""}, {"decision": True}, {"decision": None}, {"decision": "yes"},
@@ -145,37 +145,37 @@ def test_silence_and_nonsense_are_never_approval(rig, person, item):
     assert decisions().count() == 0
 
 
-def test_a_client_cannot_decide_by_any_route(rig, agent, person, item):
+def test_a_client_cannot_decide_by_any_route(rig, api_client, person, item):
     body = {"item": item["id"], "decision": "approve"}
-    assert agent.decide(item).status_code == 403
-    assert agent.post(f"/api/threads/{item['thread']}/decide", body).status_code == 403
+    assert api_client.decide(item).status_code == 403
+    assert api_client.post(f"/api/threads/{item['thread']}/decide", body).status_code == 403
     with pytest.raises(ApiError):
         decide(item["id"], Decision("approve"), actor=CLIENT)
     assert person.item()["id"] == item["id"]
 
 
 @pytest.mark.parametrize("route", ["threads/{}/close", "tasks/{}/cancel"])
-def test_ending_a_thread_withdraws_its_item(rig, agent, person, item, route):
-    agent.ok("POST", "/api/" + route.format(item["thread"]))
+def test_ending_a_thread_withdraws_its_item(rig, api_client, person, item, route):
+    api_client.ok("POST", "/api/" + route.format(item["thread"]))
     assert person.items() == []
     assert person.items("withdrawn")[0]["id"] == item["id"]
     assert person.decide(item).status_code == 409
 
 
-def test_the_audit_file_has_the_decision_before_the_thread_does(rig, agent, person, item, audit_file, monkeypatch):
+def test_the_audit_file_has_the_decision_before_the_thread_does(rig, api_client, person, item, audit_file, monkeypatch):
     post, seen = tasks.post, []
     monkeypatch.setattr(tasks, "post", lambda *input: seen.append(audit_file.read_text()) or post(*input))
     person.approve(item)
     assert item["id"] in seen[0]
 
 
-def test_nothing_is_decided_while_the_audit_file_cannot_be_opened(rig, agent, person, item, audit_file):
+def test_nothing_is_decided_while_the_audit_file_cannot_be_opened(rig, api_client, person, item, audit_file):
     audit_file.mkdir()
     refused = person.decide(item)
     assert refused.status_code == 503
     assert "FLOWRS_AUDIT_LOG" in refused.json()["detail"]
     rig.settle()
-    assert waits(agent.thread(item["thread"])) == ["person"]
+    assert waits(api_client.thread(item["thread"])) == ["person"]
     assert runs() == []
     assert Entry.objects.count() == 0
     audit_file.rmdir()
@@ -213,9 +213,11 @@ def test_nothing_is_decided_while_the_audit_table_cannot_be_written(rig, person,
     bugs.clear()
 
 
-def test_a_decision_that_cannot_be_carried_out_is_void_and_another_can_follow(rig, agent, person, model, monkeypatch):
+def test_a_decision_that_cannot_be_carried_out_is_void_and_another_can_follow(
+    rig, api_client, person, model, monkeypatch
+):
     model.script(call("refund", REFUND))
-    agent.start()
+    api_client.start()
     rig.settle()
     item = person.item()
     with monkeypatch.context() as broken:

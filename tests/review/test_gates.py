@@ -20,10 +20,10 @@ LESS = REFUND | {"cents": 100}
 
 
 @pytest.fixture
-def thread(rig, agent, model, tool_host):
+def thread(rig, api_client, model, tool_host):
     tool_host.change("refund", people=2, expires_s=3600)
     model.script(call("refund", REFUND))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     return id
 
@@ -94,7 +94,7 @@ def test_many_at_once_make_one_run(rig, vote):
 
 
 @pytest.mark.parametrize("noticed_by", ["a periodic job", "a late decision"])
-def test_a_deadline_never_approves(rig, agent, person, thread, vote, noticed_by):
+def test_a_deadline_never_approves(rig, api_client, person, thread, vote, noticed_by):
     vote("ann")
     rig.pass_time(minutes=61)
     if noticed_by == "a periodic job":
@@ -103,7 +103,7 @@ def test_a_deadline_never_approves(rig, agent, person, thread, vote, noticed_by)
     rig.settle()
     assert person.items("all")[0]["state"] == "expired"
     assert tools.runs() == []
-    assert "expired. It did not run." in results(agent.thread(thread))[0]
+    assert "expired. It did not run." in results(api_client.thread(thread))[0]
 
 
 def test_a_reviewer_is_told_that_one_more_is_needed(thread, person):
@@ -128,14 +128,17 @@ def test_a_higher_count_binds_an_item_that_is_already_open(vote, tool_host):
 
 
 def test_the_default_of_an_argument_that_an_edit_removes_is_shown_to_the_next_person(
-    rig, agent, person, model, alice, tool_host
+    rig, api_client, person, model, alice, tool_host
 ):
     tool_host.change("send_mail", approval=True, people=2)
     model.script(call("send_mail", {"to": "ann", "hold": "nowhere"}))
-    agent.start()
+    api_client.start()
     rig.settle()
     item = person.item()["id"]
-    decide(item, Decision("approve", arguments={"to": "ann"}), actor=reviewer("bob"))
+    edit = Decision("approve", arguments={"to": "ann"})
+    with pytest.raises(ApiError, match='hold = ""'):
+        decide(item, edit, actor=reviewer("bob"))
+    decide(item, edit, actor=reviewer("bob"))
     assert alice.get(f"/review/{item}").text.count("<bdi>hold</bdi> <small>default</small>") == 1
 
 

@@ -48,7 +48,7 @@ def ask(request, rig):
     def ask(name="refund", arguments=REFUND):
         if request.param == "thread":
             request.getfixturevalue("model").script(call(name, arguments))
-            request.getfixturevalue("agent").start()
+            request.getfixturevalue("api_client").start()
         elif request.param == "rap":
             request.getfixturevalue("runtime").invoke(name, arguments)
         else:
@@ -60,12 +60,12 @@ def ask(request, rig):
 
 
 @pytest.fixture
-def thread(rig, agent, model):
+def thread(rig, api_client, model):
     """Start a thread with these steps, and let it run until it waits."""
 
     def thread(*steps, **fields):
         model.script(*steps)
-        id = agent.start(**fields)
+        id = api_client.start(**fields)
         rig.settle()
         return id
 
@@ -227,7 +227,7 @@ def test_a_proposal_has_succeeded_once_it_is_approved(person, thread):
     assert outcome()["status"] == "succeeded"
 
 
-def test_neural_values_in_a_patch_or_a_release_are_not_kept(rig, agent, person, thread, model):
+def test_neural_values_in_a_patch_or_a_release_are_not_kept(rig, api_client, person, thread, model):
     def patch(value):
         return {"patch": {"nodes": {"wave": {"values": [value]}}}, "reason": "New data."}
 
@@ -236,11 +236,11 @@ def test_neural_values_in_a_patch_or_a_release_are_not_kept(rig, agent, person, 
     person.approve(arguments=patch(0.564738))
     rig.settle()
     model.script(call("neural_release", {"task": sql.rows("SELECT task_id FROM lab_job")[0][0]}))
-    agent.say(id, "Ask for it.")
+    api_client.say(id, "Ask for it.")
     rig.settle()
     person.approve()
     rig.settle()
-    assert "0.564738" in results(agent.thread(id))[-1]
+    assert "0.564738" in results(api_client.thread(id))[-1]
     assert DecisionRecord.objects.count() == 2
     assert "review_decisionrecord" not in [*tables_with("0.192837"), *tables_with("0.564738")]
 

@@ -12,19 +12,24 @@ from django.db import connection, transaction
 from audit import file, log as audit
 from audit.models import Entry
 from flowrs.core import clock
-from flowrs.core.actors import SYSTEM
+from flowrs.core.actors import PERSON, SYSTEM
 from journal.models import Task
-from review import accounts
+from lab import graphs
+from review import accounts, tokens as client_tokens
 from review.models import AgentToken, Binding, Item, SignInCache
+from review.notices.actions import remove_webhook
+from review.notices.models import GroupWebhook
 from review.restoring import before_serving
 from review.signin import factors
 from review.upgrades import hold_restored, keep_item_current
 from tests.rap.test_approvals import act, ask, bot, decide, gates, member  # noqa: F401
 from tests.support.api import REFUND, Api, results
-from tests.support.factories import UserFactory
+from tests.support.factories import GraphFactory, UserFactory
 from tests.support.fake_provider import call
 from tests.support.tools import runs
 from tests.threads.test_customers import ticket_for
+from toolbox.mcp.signing_in import sign_out
+from toolbox.models import OAuthRecord
 
 
 @pytest.fixture
@@ -60,7 +65,7 @@ def resume_all(rig, person):
     return upgrade
 
 
-def test_an_approval_since_the_backup_is_not_asked_for_or_run_again(rig, item, lost_time, agent, person, model):
+def test_an_approval_since_the_backup_is_not_asked_for_or_run_again(rig, item, lost_time, api_client, person, model):
     with lost_time():
         person.approve(item)
         rig.settle()
@@ -71,7 +76,7 @@ def test_an_approval_since_the_backup_is_not_asked_for_or_run_again(rig, item, l
     model.script(call("refund", REFUND))
     assert "audit.jsonl.old" in resume_all(rig, person)["detail"]
     assert len(runs()) == 1
-    assert "may possibly have happened" in results(agent.thread(item["thread"]))[0]
+    assert "may possibly have happened" in results(api_client.thread(item["thread"]))[0]
     assert "approved this same call" in person.item()["warning"]
     assert Entry.objects.filter(action="task.recovered", data__contains="review.decided").count() == 1
     assert audit.verify().fault is None
@@ -86,26 +91,28 @@ def test_a_call_that_was_approved_before_the_backup_and_ran_after_it_is_not_sent
     assert len(runs()) == 1
 
 
-def test_a_rejection_stands_and_a_file_that_is_left_in_place_is_read(rig, item, lost_time, agent, person, audit_file):
+def test_a_rejection_stands_and_a_file_that_is_left_in_place_is_read(
+    rig, item, lost_time, api_client, person, audit_file
+):
     with lost_time(audit_file.name):
         person.decide(item, "reject")
     keep_item_current()
     assert [each["kind"] for each in person.items()] == ["upgrade"]
     audit_file.unlink()
     resume_all(rig, person)
-    assert results(agent.thread(item["thread"])) == ["Error: a person rejected this call. It did not run."]
+    assert results(api_client.thread(item["thread"])) == ["Error: a person rejected this call. It did not run."]
 
 
 def test_a_thread_that_was_closed_since_is_closed_again_whatever_else_the_file_holds(
-    item, lost_time, agent, person, tmp_path
+    item, lost_time, api_client, person, tmp_path
 ):
     with lost_time():
-        agent.close(item["thread"])
+        api_client.close(item["thread"])
     old = tmp_path / "audit.jsonl.old"
     old.write_bytes(b'{"seq": damaged\n[]\n\xff\n' + old.read_bytes() + b'{"seq":9')
     (tmp_path / "audit.tar").write_bytes(b"\0\n" * 10)
     keep_item_current()
-    assert agent.thread(item["thread"])["state"] == "closed"
+    assert api_client.thread(item["thread"])["state"] == "closed"
     assert person.items() == []
 
 
@@ -186,18 +193,20 @@ def works(token):
 
 @pytest.mark.parametrize("moved_to", ["audit.jsonl.old", "audit.jsonl"])
 def test_tokens_lose_what_they_lost_since_though_no_task_is_held(rig, lost_time, moved_to):
-    tokens = {name: accounts.issue_token(name, actor=SYSTEM) for name in ("kept", "revoked", "rotated", "narrowed")}
-    accounts.issue_token("widened", binding=Binding(tools=("a",)), actor=SYSTEM)
+    tokens = {
+        name: client_tokens.issue_token(name, actor=SYSTEM) for name in ("kept", "revoked", "rotated", "narrowed")
+    }
+    client_tokens.issue_token("widened", binding=Binding(tools=("a",)), actor=SYSTEM)
     with lost_time(moved_to):
-        accounts.revoke_token("revoked", actor=SYSTEM)
-        accounts.issue_token("rotated", replace=True, actor=SYSTEM)
-        tokens["new"] = accounts.issue_token("new", actor=SYSTEM)
+        client_tokens.revoke_token("revoked", actor=SYSTEM)
+        client_tokens.issue_token("rotated", replace=True, actor=SYSTEM)
+        tokens["new"] = client_tokens.issue_token("new", actor=SYSTEM)
         for name in ("narrowed", "widened"):
-            accounts.bind_token(name, Binding(tools=("a", "b")), actor=SYSTEM)
-        accounts.bind_token("widened", None, actor=SYSTEM)
+            client_tokens.bind_token(name, Binding(tools=("a", "b")), actor=SYSTEM)
+        client_tokens.bind_token("widened", None, actor=SYSTEM)
     before_serving()
     assert [name for name, token in tokens.items() if works(token)] == ["kept", "narrowed"]
-    assert [accounts.get_client(name).binding.tools for name in ("narrowed", "widened")] == [("a", "b"), ("a",)]
+    assert [client_tokens.get_client(name).binding.tools for name in ("narrowed", "widened")] == [("a", "b"), ("a",)]
 
 
 def test_accounts_lose_what_they_lost_since_and_gain_nothing(rig, lost_time):
@@ -239,25 +248,25 @@ def test_a_factor_that_was_removed_since_goes_and_leaves_no_password_to_get_in_w
     assert not User.objects.get(username="fay").has_usable_password()
 
 
-def test_tickets_that_ended_since_stay_ended(rig, lost_time, agent, bot, model):  # noqa: F811
-    tickets = {(id := api.start()): ticket_for(api, id) for api in (agent, agent, bot)}
+def test_tickets_that_ended_since_stay_ended(rig, lost_time, api_client, bot, model):  # noqa: F811
+    tickets = {(id := api.start()): ticket_for(api, id) for api in (api_client, api_client, bot)}
     with lost_time():
-        agent.request("DELETE", f"/api/threads/{list(tickets)[1]}/tickets")
-        accounts.revoke_token("bot", actor=SYSTEM)
+        api_client.request("DELETE", f"/api/threads/{list(tickets)[1]}/tickets")
+        client_tokens.revoke_token("bot", actor=SYSTEM)
     before_serving()
     assert [Api(ticket).get(f"/api/threads/{id}").status_code for id, ticket in tickets.items()] == [200, 401, 401]
 
 
 @pytest.mark.parametrize("had_ended", [False, True])
-def test_a_tree_that_was_deleted_since_is_erased_with_its_records(rig, item, lost_time, agent, person, had_ended):
+def test_a_tree_that_was_deleted_since_is_erased_with_its_records(rig, item, lost_time, api_client, person, had_ended):
     person.approve(item)
     rig.settle()
     if had_ended:
-        agent.close(item["thread"])
+        api_client.close(item["thread"])
     with lost_time():
         person.request("DELETE", f"/api/threads/{item['thread']}")
     before_serving()
-    assert "A-17" not in agent.get(f"/api/threads/{item['thread']}").text
+    assert "A-17" not in api_client.get(f"/api/threads/{item['thread']}").text
     assert person.ok("GET", "/api/decisions")["results"] == []
     rig.run_periodic_jobs()
     assert Task.objects.get(id=item["thread"]).erased_at
@@ -276,7 +285,41 @@ def test_what_is_given_after_the_restore_is_not_taken_away_again(rig, item, lost
 
 def test_a_journal_that_is_not_restored_heeds_no_file_of_a_restored_copy(rig, lost_time, bot):  # noqa: F811
     with lost_time("drill.jsonl"):
-        accounts.revoke_token("bot", actor=SYSTEM)
+        client_tokens.revoke_token("bot", actor=SYSTEM)
     SignInCache.objects.all().delete()
     before_serving()
     assert AgentToken.objects.get().digest
+
+
+def test_a_role_that_0_1_0_logged_alone_takes_the_old_one_away(rig, lost_time):
+    for name, role in (("ann", "reviewer"), ("bob", "auditor")):
+        accounts.add(name, role, groups=["finance"], actor=SYSTEM)
+    with lost_time():
+        audit.record_and_sync("user.given_role", "ann", actor=SYSTEM, role="auditor")
+        audit.record_and_sync("user.given_role", "bob", actor=SYSTEM, role="reviewer")
+    before_serving()
+    assert [[group.name for group in user.groups.all()] for user in User.objects.all()] == [["finance"], ["finance"]]
+    assert not User.objects.filter(is_staff=True).exists()
+
+
+def test_a_group_that_was_renamed_since_loses_its_members(rig, lost_time):
+    user = accounts.add("ann", "reviewer", groups=["finance"], actor=SYSTEM)
+    with lost_time():
+        accounts.change_group(Group.objects.get(name="finance"), "former finance", [user], actor=SYSTEM)
+    before_serving()
+    assert not Group.objects.get(name="finance").user_set.exists()
+
+
+def test_a_webhook_a_sign_in_and_a_share_that_ended_since_stay_ended(rig, lost_time, person, bot):  # noqa: F811
+    group = Group.objects.create(name="finance")
+    webhook = GroupWebhook.objects.create(group=group, service="slack", url="https://chat.example/secret")
+    OAuthRecord.objects.create(key="k", kind="tokens", server="tickets", encrypted="x")
+    graph = graphs.share(GraphFactory().id, "bot", True, actor=PERSON)
+    with lost_time():
+        remove_webhook(webhook, actor=SYSTEM)
+        sign_out("tickets", actor=SYSTEM)
+        graphs.share(graph.id, "bot", False, actor=PERSON)
+    before_serving()
+    assert not GroupWebhook.objects.exists()
+    assert not OAuthRecord.objects.exists()
+    assert not graph.shared_with.exists()

@@ -147,12 +147,12 @@ def test_admins_bulk_confirmation_leaves_out_what_its_user_may_not_decide(item, 
     assert f'name="items" value="{item.id}"' not in page
 
 
-def test_a_batchs_warning_quotes_the_latest_late_words_and_labels_the_item(rig, agent, person, model, ada):
+def test_a_batchs_warning_quotes_the_latest_late_words_and_labels_the_item(rig, api_client, person, model, ada):
     model.script(call("refund", REFUND))
-    thread = agent.start(title="Please refund my mug")
+    thread = api_client.start(title="Please refund my mug")
     rig.settle()
-    agent.say(thread, "Wait.")
-    agent.say(thread, "Do <b>NOT</b> refund.")
+    api_client.say(thread, "Wait.")
+    api_client.say(thread, "Do <b>NOT</b> refund.")
     page = ada.post("/review/batch", {"decision": "approve", "items": person.item()["id"]}).text
     warning = page.partition('id="with-late-words"')[2].partition("</div>")[0]
     assert "<q><bdi>Do &lt;b&gt;NOT&lt;/b&gt; refund.</bdi></q>" in warning

@@ -40,9 +40,9 @@ def types(hook):
     return [notice["type"] for notice in notices(hook)]
 
 
-def test_an_item_sends_two_notices_with_a_signature_and_no_content(rig, hook, agent, person, model):
+def test_an_item_sends_two_notices_with_a_signature_and_no_content(rig, hook, api_client, person, model):
     model.script(call("refund", REFUND | {"order": "MARKER"}), say("MARKER"))
-    thread = agent.start("MARKER", title="MARKER")
+    thread = api_client.start("MARKER", title="MARKER")
     rig.settle()
     item = person.item()
     for _ in range(2):
@@ -58,17 +58,17 @@ def test_an_item_sends_two_notices_with_a_signature_and_no_content(rig, hook, ag
     assert "MARKER" not in repr(hook.received)
 
 
-def test_a_withdrawn_item_is_settled_and_a_client_cannot_silence_that(rig, hook, item, agent):
-    agent.close(item["thread"])
+def test_a_withdrawn_item_is_settled_and_a_client_cannot_silence_that(rig, hook, item, api_client):
+    api_client.close(item["thread"])
     queue = Task.objects.live().get()
-    assert agent.post(f"/api/tasks/{queue.id}/cancel").status_code == 403
+    assert api_client.post(f"/api/tasks/{queue.id}/cancel").status_code == 403
     rig.settle()
     assert [notice["data"].get("state") for notice in notices(hook)] == [None, "withdrawn"]
 
 
-def test_a_rejection_that_closes_the_tree_settles_once(rig, hook, agent, person, model):
+def test_a_rejection_that_closes_the_tree_settles_once(rig, hook, api_client, person, model):
     model.script(call("lookup", {"query": "a"}))
-    agent.start(budget={"tokens": 1})
+    api_client.start(budget={"tokens": 1})
     rig.settle()
     person.decide(person.item(), "reject")
     rig.settle()
@@ -83,14 +83,14 @@ def test_a_rejection_that_closes_the_tree_settles_once(rig, hook, agent, person,
         ("thread.idle,thread.closed", ["thread.idle"] * 2 + ["thread.closed"]),
     ],
 )
-def test_a_thread_sends_only_the_notices_that_are_configured(rig, hook, configure, agent, model, events, expected):
+def test_a_thread_sends_only_the_notices_that_are_configured(rig, hook, configure, api_client, model, events, expected):
     configure(FLOWRS_WEBHOOK_EVENTS=events)
     model.script(say("One."), say("Two."))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    agent.say(id, "More.")
+    api_client.say(id, "More.")
     rig.settle()
-    agent.close(id), agent.close(id)
+    api_client.close(id), api_client.close(id)
     rig.settle()
     assert types(hook) == expected
 

@@ -68,8 +68,8 @@ def test_the_client_holds_a_conversation_as_a_person_and_as_a_customer(server, f
         fake.script(call("final_result", {"solved": True}))
         assert Client(stack, folder, f"{url}/sorter", PERSON_TOKEN).run(say="Sort.")["result"] == {"solved": True}
 
-        server.agent.until(id := server.agent.start("Hello.", agent="shop.support"), "idle")
-        ticket = server.agent.ok("POST", f"/api/threads/{id}/tickets")["ticket"]
+        server.api_client.until(id := server.api_client.start("Hello.", agent="shop.support"), "idle")
+        ticket = server.api_client.ok("POST", f"/api/threads/{id}/tickets")["ticket"]
         customer = Client(stack, folder, f"{url}/shop.support", ticket)
         fake.script(call("refund", REFUND, text="One moment."), say("Refunded."))
         paused = customer.run(say="My money, please.")

@@ -52,27 +52,27 @@ def test_of_fifty_at_once_one_claim_wins_and_a_standing_approval_passes_its_twen
     (server.folder / "gates.json").write_text('{"*": {"standing": true}}')
     (server.folder / "paying.py").write_text(PAYING)
     server.settings |= {"FLOWRS_GATES": "gates.json", "FLOWRS_TOOLS": "paying"}
-    agent, person = server.start().agent, server.person
+    api_client, person = server.start().api_client, server.person
     standing = {"for_s": 3600, "uses": 20, "scope": "owner"}
 
     def ask(key):
-        return agent.ok("POST", "/api/approvals", {"key": str(key), "tool": "refund", "arguments": REFUND})
+        return api_client.ok("POST", "/api/approvals", {"key": str(key), "tool": "refund", "arguments": REFUND})
 
     id = ask("first")["id"]
     person.approve(standing=standing)
-    claims = list(pool.map(lambda _: agent.post(f"/api/approvals/{id}/claim").status_code, range(50)))
+    claims = list(pool.map(lambda _: api_client.post(f"/api/approvals/{id}/claim").status_code, range(50)))
     assert sorted(claims) == [200] + [409] * 49
     assert sorted(each["state"] for each in pool.map(ask, range(50))) == ["approved"] * 20 + ["open"] * 30
 
     # The same for threads, whose slices two workers run, with a kill among them.
     fake.respond = lambda seen: say("Done.") if seen.last.role == "tool" else call("pay", {"cents": 1})
-    agent.until(agent.start(), "waiting")
+    api_client.until(api_client.start(), "waiting")
     person.approve(person.items()[0], standing=standing)
-    ids = list(pool.map(lambda _: agent.start(tools=["pay"]), range(50)))
+    ids = list(pool.map(lambda _: api_client.start(tools=["pay"]), range(50)))
     server.restart()
     # The kill may also leave `trouble` items, for calls that it cut off.
     eventually(lambda: [item["kind"] for item in person.items()].count("approval") == 60, 90)
-    eventually(lambda: [agent.thread(id)["state"] for id in ids].count("idle") == 20, 90)
+    eventually(lambda: [api_client.thread(id)["state"] for id in ids].count("idle") == 20, 90)
     assert len(person.ok("GET", "/api/decisions?tool=pay")["results"]) == 21
     assert server.run("audit", "verify").returncode == 0
 

@@ -21,7 +21,7 @@ def hook(server):
 def test_a_notice_cut_off_by_a_kill_is_sent_again_by_the_next_build(server, fake, hook):
     hook.script(hold)
     fake.script(call("refund", REFUND))
-    server.start().agent.start()
+    server.start().api_client.start()
     eventually(lambda: hook.received)
     server.restart(FLOWRS_BUILD="second")
     first = hook.received[0]
@@ -36,9 +36,9 @@ def test_a_receiver_that_hangs_stays_within_its_concurrency_limit_and_holds_up_n
     fake.respond = lambda seen: say("Done.")
     server.settings["FLOWRS_WEBHOOK_EVENTS"] = "thread.idle"
     server.start()
-    threads = [server.agent.start() for _ in range(3 * PER_ORIGIN)]
+    threads = [server.api_client.start() for _ in range(3 * PER_ORIGIN)]
     for thread in threads:
-        server.agent.until(thread, "idle")
+        server.api_client.until(thread, "idle")
     eventually(lambda: len(hook.received) == PER_ORIGIN)
     hook.release()
     eventually(lambda: {body["data"]["thread"] for body in hook.bodies} == set(threads))

@@ -47,8 +47,8 @@ def test_readers_get_the_words_whenever_they_join_and_no_stray_ones_remain(serve
     with ExitStack() as stack:
         stack.callback(lambda: worker.kill() or worker.wait())
         fake.script(midway(say(f"<think>SECRET</think>{TEXT}Twenty-one more here.")))
-        id = server.agent.start(tools=[])
-        customer = Remote(server.client, server.agent.ok("POST", f"/api/threads/{id}/tickets")["ticket"])
+        id = server.api_client.start(tools=[])
+        customer = Remote(server.client, server.api_client.ok("POST", f"/api/threads/{id}/tickets")["ticket"])
         first = Reader(stack, customer, id).until(lambda reader: len(reader.draft) > 2000)
         assert TEXT.startswith(first.draft)
         fake.release()
@@ -57,9 +57,9 @@ def test_readers_get_the_words_whenever_they_join_and_no_stray_ones_remain(serve
 
         # Nobody watches this one begin, and it then breaks off.
         fake.script(midway(drop()), midway(say(TEXT)))
-        other = server.agent.start(tools=[])
+        other = server.api_client.start(tools=[])
         eventually(lambda: fake.hanging)
-        late = Reader(stack, server.agent, other).until(lambda reader: reader.draft == "This rep")
+        late = Reader(stack, server.api_client, other).until(lambda reader: reader.draft == "This rep")
         fake.release()
         late.until(lambda reader: reader.draft == HALF)
         assert late.seen.count("reset") == 1
@@ -71,4 +71,4 @@ def test_readers_get_the_words_whenever_they_join_and_no_stray_ones_remain(serve
         for reader in (late, again):
             assert reader.until(lambda reader: reader.replies).replies == ["Done."]
         assert late.seen.count("reset") == 2
-    assert server.agent.thread(other)["spent"]["tokens"] > fake.billed
+    assert server.api_client.thread(other)["spent"]["tokens"] > fake.billed

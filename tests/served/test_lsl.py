@@ -55,7 +55,7 @@ def test_a_marker_stays_hidden(outlet, server, fake):
             "FLOWRS_WEBHOOK_URL": webhook.url,
             "FLOWRS_WEBHOOK_SECRET": "whsec_" + "A" * 32,
         }
-        agent, person, runtime = server.start().agent, server.person, Runtime(server.agent, receiver)
+        api_client, person, runtime = server.start().api_client, server.person, Runtime(server.api_client, receiver)
 
         def call_tool(tool, approved=False, **arguments):
             id = runtime.invoke(tool, arguments)
@@ -84,21 +84,21 @@ def test_a_marker_stays_hidden(outlet, server, fake):
         call_tool("twin_run", firmware=firmware, seconds=0.1)
         call_tool("graph_prove", **workspace, node="out", low=0, high=1, timeout_s=1)
         fake.script(call("graph_read", {}), call("graph_run", {"seconds": 0.1}))
-        task = json.loads(results(agent.until(thread := agent.start(graph=graph), "idle"))[1])["task"]
+        task = json.loads(results(api_client.until(thread := api_client.start(graph=graph), "idle"))[1])["task"]
 
         def everything_a_client_can_read():
-            tasks = [each["id"] for each in agent.ok("GET", "/api/tasks?limit=200")["results"]]
+            tasks = [each["id"] for each in api_client.ok("GET", "/api/tasks?limit=200")["results"]]
             routes = ["/api/graphs", f"/api/graphs/{graph}", "/api/threads", f"/api/threads/{thread}", "/api/review"]
             routes += [f"/graphs/{graph}", f"/jobs/{task}", *(f"/api/tasks/{id}" for id in tasks)]
             read = [call_tool("task_read", task=id) for id in tasks if id.startswith("jb-")]
             sent = [each.body.decode() for each in receiver.received + webhook.received]
             logs = [server.log, (server.folder / "audit.jsonl").read_text()]
             return "".join(
-                [*(agent.get(r).text for r in routes), *read, *sent, *logs, *(r.text for r in fake.requests)]
+                [*(api_client.get(r).text for r in routes), *read, *sent, *logs, *(r.text for r in fake.requests)]
             )
 
         fake.script(call("neural_release", {"task": task}))
-        agent.say(thread, "Ask for it.")
+        api_client.say(thread, "Ask for it.")
         (item,) = eventually(person.items)
         assert MARKER not in everything_a_client_can_read()
         assert len(webhook.received) > 0

@@ -19,7 +19,7 @@ from tests.support.server import ROOT, eventually
 @asynccontextmanager
 async def connected(server, **options):
     async with (
-        httpx2.AsyncClient(headers=server.agent.headers, timeout=60, trust_env=False) as http,
+        httpx2.AsyncClient(headers=server.api_client.headers, timeout=60, trust_env=False) as http,
         Client(streamable_http_client(f"{server.url}/mcp", http_client=http), **options) as client,
     ):
         yield client
@@ -71,7 +71,7 @@ def test_a_slow_call_answers_with_its_task_and_a_disconnect_cancels_nothing(serv
     server.settings["FLOWRS_RATE_AGENT_MAX_BODY_BYTES"] = "10000"
     server.start()
     (hold := tmp_path / "hold").touch()
-    headers = server.agent.headers | {"Accept": "application/json, text/event-stream"}
+    headers = server.api_client.headers | {"Accept": "application/json, text/event-stream"}
 
     def post(to, **options):
         parameters = {"name": "send_mail", "arguments": {"to": to, "hold": str(hold)}}
@@ -80,12 +80,12 @@ def test_a_slow_call_answers_with_its_task_and_a_disconnect_cancels_nothing(serv
 
     assert post("\0").status_code == 400
     assert post("x" * 10_000).status_code == 413
-    assert server.agent.send("POST", "/rap/invoke", b" " * 10_001).status_code == 413
+    assert server.api_client.send("POST", "/rap/invoke", b" " * 10_001).status_code == 413
     with pytest.raises(httpx.ReadTimeout):
         post("gone", timeout=2)
     assert json.loads(post("patient").json()["result"]["content"][0]["text"])["phase"] == "running"
     hold.unlink()
-    tasks = server.agent.ok("GET", "/api/tasks")["results"]
+    tasks = server.api_client.ok("GET", "/api/tasks")["results"]
     assert [result_of(server, task["id"]) for task in tasks] == ["Sent to patient.", "Sent to gone."]
     assert "Traceback" not in server.log
 
@@ -108,7 +108,7 @@ def test_an_unknown_tool_is_a_protocol_error_and_an_approved_call_keeps_its_imag
         error = asyncio.run(answer(tool, {}, mode=mode))
         assert error.code == -32602
         assert tool in error.message
-    assert server.agent.ok("GET", "/api/tasks")["results"] == []
+    assert server.api_client.ok("GET", "/api/tasks")["results"] == []
 
     task = json.loads(call(server, "small__misbehave", {"text": "image"})[0])["task"]
     server.person.approve()

@@ -36,7 +36,7 @@ def test_a_json_log_a_crowd_of_streams_and_a_long_poll_whose_token_is_revoked(se
     ada.until(id, lambda thread: thread["answered"] and entries(thread, "result"))
 
     def follow():
-        request = server.client.build_request("GET", f"/api/threads/{id}/events", headers=server.agent.headers)
+        request = server.client.build_request("GET", f"/api/threads/{id}/events", headers=server.api_client.headers)
         return server.client.send(request, stream=True)
 
     *crowd, refused = (follow() for _ in range(21))
@@ -47,7 +47,7 @@ def test_a_json_log_a_crowd_of_streams_and_a_long_poll_whose_token_is_revoked(se
     with ThreadPoolExecutor() as pool:
         poll = pool.submit(ada.get, f"/api/threads/{id}?after=999&wait=60")
         server.run("token", "revoke", "ada")
-        last = server.agent.close(id)["history"][-1]["seq"]
+        last = server.api_client.close(id)["history"][-1]["seq"]
         assert poll.result().status_code == 401
     assert poll.result().headers["Cache-Control"] == "no-store"
     assert all(f"id: {last}\n".encode() in each.read() for each in crowd)

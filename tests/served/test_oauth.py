@@ -32,7 +32,7 @@ def test_a_gated_call_runs_once_past_a_tokens_expiry_and_a_restart(server, fake)
         assert "Signed in to notes." in browser.get(provider, follow_redirects=True).text
 
         fake.script(call("notes__note", {"text": "a"}))
-        id = server.agent.start()
+        id = server.api_client.start()
         (item,) = eventually(server.person.items, 60)
         server.stop()
         eventually(lambda: all(token.expires_at < time.time() for token in hosted.provider.access.values()))
@@ -40,7 +40,7 @@ def test_a_gated_call_runs_once_past_a_tokens_expiry_and_a_restart(server, fake)
         server.start(healthy=False)
         assert hosted.notes == []
         server.person.approve(item)
-        assert results(server.agent.until(id, "idle", 60)) == ["Noted a."]
+        assert results(server.api_client.until(id, "idle", 60)) == ["Noted a."]
         assert hosted.notes == ["a"]
         assert hosted.provider.refreshes == 1
         assert server.person.items() == []

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.slow  # each starts several processes
 
 def test_a_restored_backup_is_held_and_repeats_no_approved_call_unasked(server, fake, tmp_path):
     fake.script(call("refund", REFUND))
-    id = server.start().agent.start(graph=GRAPH)
-    server.agent.until(id, "waiting")
+    id = server.start().api_client.start(graph=GRAPH)
+    server.api_client.until(id, "waiting")
     server.stop(signal.SIGTERM)
     server.start("--no-workers", healthy=False).person.approve()
     assert "restored: 1." in server.run("backup", "backup.db").stdout
@@ -32,22 +32,22 @@ def test_a_restored_backup_is_held_and_repeats_no_approved_call_unasked(server, 
     server.restart(FLOWRS_JOURNAL=str(backup), FLOWRS_AUDIT_LOG=str(tmp_path / "new.jsonl"))
     (item,) = eventually(server.person.items)
     assert f"1 would move at once, the oldest being: {id}." in item["detail"]
-    assert server.agent.thread(id)["state"] == "held"
+    assert server.api_client.thread(id)["state"] == "held"
     assert server.runs() == []
     assert "comes from a backup" in server.person.post(f"/api/tasks/{id}/resume", {}).json()["detail"]
     server.person.approve(item)
-    assert results(server.agent.until(id, "idle")) == ["Refunded 250 on A-17."]
+    assert results(server.api_client.until(id, "idle")) == ["Refunded 250 on A-17."]
     assert server.person.ok("GET", "/api/decisions?tool=refund")["results"][0]["outcome"]["status"] == "succeeded"
     assert server.run("audit", "verify").returncode == 0
 
 
 def test_an_approval_that_was_given_after_the_backup_is_not_paid_twice(server, fake, tmp_path):
     fake.script(call("refund", REFUND))
-    id = server.start().agent.start()
+    id = server.start().api_client.start()
     (item,) = eventually(server.person.items)
     server.run("backup", "backup.db").check_returncode()
     server.person.approve(item)
-    server.agent.until(id, "idle")
+    server.api_client.until(id, "idle")
     server.stop(signal.SIGTERM)
     (tmp_path / "audit.jsonl").rename(tmp_path / "audit.jsonl.old")
 
@@ -55,7 +55,7 @@ def test_an_approval_that_was_given_after_the_backup_is_not_paid_twice(server, f
     assert server.start().person.decide(item).status_code == 409
     (upgrade,) = eventually(server.person.items)
     server.person.approve(upgrade)
-    assert "will not be sent again" in results(server.agent.until(id, "idle"))[0]
+    assert "will not be sent again" in results(server.api_client.until(id, "idle"))[0]
     assert len(server.runs()) == 1
 
 
@@ -66,21 +66,23 @@ def test_a_disk_that_takes_no_writes_refuses_loses_nothing_and_recovers(server, 
             process.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     fake.script(call("refund", REFUND), hang(say("It came meanwhile.")))
-    gated = server.start().agent.start()
-    (item,), slow = eventually(server.person.items), server.agent.start()
+    gated = server.start().api_client.start()
+    (item,), slow = eventually(server.person.items), server.api_client.start()
     eventually(lambda: fake.hanging)
     limit_files(0)
     fake.release()
-    refusals = [server.agent.post("/api/threads", {"request": "Hello."}), server.person.decide(item)]
+    refusals = [server.api_client.post("/api/threads", {"request": "Hello."}), server.person.decide(item)]
     for refusal in refusals:
         assert refusal.status_code == 503
         assert "disk" in refusal.json()["detail"]
-    assert server.agent.thread(gated)["state"] == "waiting"
+    assert server.api_client.thread(gated)["state"] == "waiting"
     assert server.runs() == []
     limit_files(resource.RLIM_INFINITY)
     server.person.approve(item)
-    assert results(server.agent.until(gated, "idle")) == ["Refunded 250 on A-17."]
-    assert [each["text"] for each in entries(server.agent.until(slow, "idle"), "completion")] == ["It came meanwhile."]
+    assert results(server.api_client.until(gated, "idle")) == ["Refunded 250 on A-17."]
+    assert [each["text"] for each in entries(server.api_client.until(slow, "idle"), "completion")] == [
+        "It came meanwhile."
+    ]
     assert len(server.runs()) == 1
     assert server.run("audit", "verify").returncode == 0
 

@@ -43,15 +43,15 @@ def shop(server):
 def test_its_refund_runs_once_after_approval_through_a_kill(shop, server, fake):
     server.run("user", "add", "reviewer").check_returncode()
     fake.script(call("refund", {"customer": "reviewer", "cents": 1}), call("refund", {"customer": "kim", "cents": 250}))
-    id = server.start().agent.start()
+    id = server.start().api_client.start()
     (item,) = eventually(server.person.items)
     server.restart()
     server.person.approve(item)
-    refused, paid = results(server.agent.until(id, "idle"))
+    refused, paid = results(server.api_client.until(id, "idle"))
     assert "there is no such customer" in refused
     assert paid == "Refunded 250 to kim@a.example."
     server.restart()
-    server.agent.until(server.agent.start(), "idle")
+    server.api_client.until(server.api_client.start(), "idle")
     with closing(sqlite3.connect(shop)) as database:
         rows = database.execute("SELECT cents, paid_with, approved_by FROM audit_refund").fetchall()
     assert rows == [(250, "sk_test_1234", "person")]

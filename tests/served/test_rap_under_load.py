@@ -36,7 +36,7 @@ def test_a_flood_of_invocations_all_get_their_answer_through_kills(server):
     with Receiver() as receiver, ThreadPoolExecutor(4) as pool:
         receiver.respond = respond
         server.settings["FLOWRS_RAP_CALLBACK_ORIGINS"] = receiver.origin
-        runtime = Runtime(server.start().agent, receiver)
+        runtime = Runtime(server.start().api_client, receiver)
         for kill in range(KILLS):
             batch, before = range(kill, INVOCATIONS, KILLS), len(server.runs())
             sent = [pool.submit(invoke, number) for number in batch]
@@ -62,8 +62,8 @@ def test_a_dead_receivers_backlog_does_not_delay_a_healthy_one(server):
     with Receiver() as dead, Receiver() as healthy:
         dead.respond = lambda received: hold
         server.settings["FLOWRS_RAP_CALLBACK_ORIGINS"] = f"{dead.origin},{healthy.origin}"
-        agent = server.start().agent
-        stuck, lively = Runtime(agent, dead, "stuck"), Runtime(agent, healthy, "lively")
+        api_client = server.start().api_client
+        stuck, lively = Runtime(api_client, dead, "stuck"), Runtime(api_client, healthy, "lively")
         for _ in range(150):
             stuck.invoke()
         eventually(lambda: len(server.runs()) == 150)
@@ -77,7 +77,7 @@ def test_a_dead_receivers_backlog_does_not_delay_a_healthy_one(server):
 
 def test_calls_watches_cancels_closes_and_approvals_at_once_never_deadlock(server):
     def converse(number):
-        runtime = Runtime(server.agent, receiver, f"thread_{number}")
+        runtime = Runtime(server.api_client, receiver, f"thread_{number}")
         for turn in range(3):
             call = runtime.invoke(*[("refund", REFUND), ("lookup",), ("workspace_open",)][turn], id=f"{number}-{turn}")
             watch = runtime.invoke("rap_watch_task", {"call": call}, id=f"watch-{call}")
@@ -90,7 +90,7 @@ def test_calls_watches_cancels_closes_and_approvals_at_once_never_deadlock(serve
     def all_is_over():
         for item in server.person.items():
             server.person.decide(item)
-        return not any(server.agent.ok("GET", f"/api/tasks?state={state}")["results"] for state in LIVE)
+        return not any(server.api_client.ok("GET", f"/api/tasks?state={state}")["results"] for state in LIVE)
 
     with Receiver() as receiver, ThreadPoolExecutor(4) as pool:
         server.settings |= {"FLOWRS_RAP_CALLBACK_ORIGINS": receiver.origin, "FLOWRS_RAP_SUBSCRIPTIONS": "500"}

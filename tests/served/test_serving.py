@@ -13,44 +13,44 @@ from tests.support.server import eventually
 @pytest.mark.slow
 def test_two_hundred_hanging_completions_hold_up_no_other_thread(server, fake):
     fake.respond = lambda seen: hang() if "slow" in seen.text else say("Quick.")
-    agent = server.start().agent
-    slow = [agent.start("slow") for _ in range(200)]
+    api_client = server.start().api_client
+    slow = [api_client.start("slow") for _ in range(200)]
     eventually(lambda: fake.hanging == 200)
     fake.script(call("lookup", {"query": "a"}))
-    assert results(agent.until(agent.start(), "idle")) == ["Found a."]
+    assert results(api_client.until(api_client.start(), "idle")) == ["Found a."]
     assert fake.hanging == 200
     fake.release()
-    assert {agent.until(id, "idle")["reply"] for id in slow} == {"Done."}
+    assert {api_client.until(id, "idle")["reply"] for id in slow} == {"Done."}
 
 
 @pytest.mark.slow
 def test_a_hundred_long_polls_hold_no_handler_and_wake_on_an_entry(server):
-    agent = server.start().agent
-    id = agent.start()
-    agent.until(id, "idle")
-    assert agent.ok("GET", f"/api/threads/{id}?after=2&wait=1")["history"] == []
+    api_client = server.start().api_client
+    id = api_client.start()
+    api_client.until(id, "idle")
+    assert api_client.ok("GET", f"/api/threads/{id}?after=2&wait=1")["history"] == []
     with ThreadPoolExecutor(100) as pool:
-        polls = [pool.submit(agent.ok, "GET", f"/api/threads/{id}?after=2&wait=60") for _ in range(100)]
+        polls = [pool.submit(api_client.ok, "GET", f"/api/threads/{id}?after=2&wait=60") for _ in range(100)]
         eventually(lambda: len(server.process.net_connections("tcp")) > 100)
-        agent.until(agent.start(), "idle")
+        api_client.until(api_client.start(), "idle")
         assert not any(poll.done() for poll in polls)
-        agent.say(id, "More.")
+        api_client.say(id, "More.")
         assert {poll.result()["history"][0]["text"] for poll in polls} == {"More."}
 
 
 @pytest.mark.slow
 def test_bodies_are_bounded_however_they_are_sent(server):
     server.settings["FLOWRS_RATE_AGENT_MAX_BODY_BYTES"] = "10000"
-    agent = server.start().agent
-    assert agent.send("POST", "/api/threads", iter([b'{"request":', b'"chunked"}'])).status_code == 201
+    api_client = server.start().api_client
+    assert api_client.send("POST", "/api/threads", iter([b'{"request":', b'"chunked"}'])).status_code == 201
     for body in (b" " * 10_001, b" " * 5_000_000, iter([b" " * 4000] * 3)):
-        refused = agent.send("POST", "/api/threads", body)
+        refused = api_client.send("POST", "/api/threads", body)
         assert refused.status_code == 413
         assert "FLOWRS_RATE_AGENT_MAX_BODY_BYTES" in refused.json()["detail"]
     with socket.create_connection(("127.0.0.1", server.port), timeout=10) as client:
         client.sendall(b"POST /api/threads HTTP/1.1\r\nHost: localhost\r\nContent-Length: 200000000\r\n\r\n")
         assert client.recv(100).startswith(b"HTTP/1.1 413")
-    assert len(agent.ok("GET", "/api/threads")["results"]) == 1
+    assert len(api_client.ok("GET", "/api/threads")["results"]) == 1
     assert "Traceback" not in server.log
 
 
@@ -68,7 +68,7 @@ def test_with_no_settings_the_server_refuses_and_keeps_nothing(server):
     server.settings = {}
     before = set(server.folder.iterdir())
     server.start(healthy=False)
-    assert server.agent.post("/api/threads", {"request": "x"}).status_code == 401
+    assert server.api_client.post("/api/threads", {"request": "x"}).status_code == 401
     assert "FLOWRS_JOURNAL" in server.client.get("/review/").text
     assert set(server.folder.iterdir()) - before == {server.folder / "server.log"}
 
@@ -115,7 +115,7 @@ def test_the_demo_goes_from_an_empty_folder_to_a_refund_and_an_applied_proposal(
 @pytest.mark.slow
 def test_the_demo_adds_its_shop_to_the_operators_tools_and_serve_does_not(server):
     def offered():
-        return server.agent.post("/api/threads", {"request": "Hello.", "tools": ["?"]}).json()["detail"]
+        return server.api_client.post("/api/threads", {"request": "Hello.", "tools": ["?"]}).json()["detail"]
 
     (server.folder / ".env").write_text(f"FLOWRS_TOOLS={server.settings.pop('FLOWRS_TOOLS')}\n")
     server.start(command="demo")

@@ -30,14 +30,14 @@ def test_events_resume_hold_no_handler_and_end_with_the_thread_or_the_token(serv
             stream = server.client.stream("GET", f"/api/threads/{id}/events", headers=api.headers | headers)
             return messages(stack.enter_context(stream))
 
-        revoked, *streams = follow(ada), *(follow(server.agent, **{"Last-Event-ID": "1"}) for _ in range(100))
+        revoked, *streams = follow(ada), *(follow(server.api_client, **{"Last-Event-ID": "1"}) for _ in range(100))
         server.run("token", "revoke", "ada")
         assert [each for each, _ in revoked] == ["1", "2", None]
         server.person.approve()
-        server.agent.until(id, "idle")
-        history = server.agent.close(id)["history"]
+        server.api_client.until(id, "idle")
+        history = server.api_client.close(id)["history"]
         for stream in streams:
             received = list(stream)
             assert [(int(each), data) for each, data in received if each] == [(e["seq"], e) for e in history[1:]]
             assert received[-1][1]["state"] == "closed"
-    assert server.agent.get(f"/api/threads/{id}/events?after={len(history)}").status_code == 204
+    assert server.api_client.get(f"/api/threads/{id}/events?after={len(history)}").status_code == 204

@@ -44,12 +44,12 @@ def server(server):
 def test_a_tool_that_segfaults_cuts_off_none_of_twenty_completions(server, fake):
     fake.script(*[hang(say("Whole."))] * 20, call("segfault", {}))
     server.start()
-    waiting = [server.agent.start() for _ in range(20)]
+    waiting = [server.api_client.start() for _ in range(20)]
     eventually(lambda: fake.hanging == 20)
-    (result,) = results(server.agent.until(server.agent.start(), "idle"))
+    (result,) = results(server.api_client.until(server.api_client.start(), "idle"))
     assert "possibly have happened" in result
     fake.release()
-    assert [server.agent.until(id, "idle")["reply"] for id in waiting] == ["Whole."] * 20
+    assert [server.api_client.until(id, "idle")["reply"] for id in waiting] == ["Whole."] * 20
     assert len(fake.requests) == 22
     assert 'shop.py", line 10 in segfault' in server.log
     eventually(lambda: len((server.folder / "imported-by").read_text().splitlines()) == 2)
@@ -58,7 +58,7 @@ def test_a_tool_that_segfaults_cuts_off_none_of_twenty_completions(server, fake)
 
 def test_a_killed_server_leaves_no_host_even_one_that_holds_the_gil(server, fake):
     fake.script(call("hold_the_gil", {}))
-    server.start().agent.start()
+    server.start().api_client.start()
     eventually((server.folder / "holding").exists)
     hosts = server.members("flowrs_sdk.host")
     assert hosts
@@ -70,9 +70,9 @@ def test_with_reload_a_thread_runs_the_edited_tool(server, fake):
     server.settings["FLOWRS_RAP_CALLBACK_ORIGINS"] = server.url
     server.start("--reload")
     (server.folder / "shop.py").write_text("from flowrs import tool\n@tool\ndef greet(): return 'Hello.'")
-    eventually(lambda: "greet" in server.agent.get("/rap/.well-known/rap-toolset").text)
+    eventually(lambda: "greet" in server.api_client.get("/rap/.well-known/rap-toolset").text)
     fake.script(call("greet", {}))
-    assert results(server.agent.until(server.agent.start(), "idle")) == ["Hello."]
+    assert results(server.api_client.until(server.api_client.start(), "idle")) == ["Hello."]
 
 
 def test_a_module_that_fails_to_import_stops_the_start_with_its_traceback(server):
@@ -88,6 +88,6 @@ def test_a_tool_that_reads_any_file_cannot_read_the_servers_own(server, fake):
     (server.folder / ".env").write_text("PAYMENTS_KEY=sk_test_1234")
     hidden = [".env", "journal.db", "journal.db-wal", "audit.jsonl"]
     fake.script(*(call("read", {"path": path}) for path in ("shop.py", *hidden)))
-    source, *refusals = results(server.start().agent.until(server.agent.start(), "idle"))
+    source, *refusals = results(server.start().api_client.until(server.api_client.start(), "idle"))
     assert source == TOOLS
     assert refusals == [f"Error: PermissionError: [Errno 13] Permission denied: '{path}'" for path in hidden]

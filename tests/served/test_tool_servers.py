@@ -42,15 +42,15 @@ def test_a_commit_to_a_real_git_server_waits_survives_a_restart_and_happens_once
     where = {"repo_path": str(repository)}
     use(server, mcpServers={"git": {"command": program, "approval": {"never": ["git_status"]}}})
     fake.script(call("git__git_status", where), call("git__git_commit", where | {"message": "By a thread"}))
-    id = server.start().agent.start()
+    id = server.start().api_client.start()
     (item,) = eventually(server.person.items, 60)
-    assert "second" in results(server.agent.thread(id))[0]
+    assert "second" in results(server.api_client.thread(id))[0]
     assert "second" in result(server, "git__git_status", where)
     task = json.loads(mcp.call(server, "git__git_commit", where | {"message": "By a client"})[0])["task"]
     server.restart()
     assert git("log", "--format=%s") == "Start\n"
     server.person.approve(item)
-    server.agent.until(id, "idle", 60)
+    server.api_client.until(id, "idle", 60)
     stage("third")
     server.person.approve()
     assert "committed" in mcp.result_of(server, task)
@@ -72,24 +72,24 @@ def upstream(server, tmp_path):
 
 
 def test_one_flowrs_calls_another_with_both_killed_on_the_way(server, upstream, fake):
-    entry = {"headers": upstream.agent.headers, "approval": {"never": ["*"]}}
+    entry = {"headers": upstream.api_client.headers, "approval": {"never": ["*"]}}
     use(
         server,
         rapServers={"up": entry | {"url": f"{upstream.url}/rap"}},
         mcpServers={"by": entry | {"url": f"{upstream.url}/mcp"}},
     )
     fake.script(call("by__lookup", {"query": "a"}), call("up__refund", REFUND))
-    id = server.start().agent.start()
+    id = server.start().api_client.start()
     (item,) = eventually(upstream.person.items, 60)
     fake.script(call("up__rap_watch_task", {"task": item["task"]}), say("Watching."))
-    server.agent.say(id, "Watch it.")
-    server.agent.until(id, lambda thread: entries(thread, "event") and thread["state"] == "waiting")
+    server.api_client.say(id, "Watch it.")
+    server.api_client.until(id, lambda thread: entries(thread, "event") and thread["state"] == "waiting")
     server.stop()
     upstream.restart()
     upstream.person.approve(item)
     eventually(lambda: len(upstream.runs()) == 2)
     server.start(healthy=False)
-    thread = server.agent.until(id, "idle", 90)
+    thread = server.api_client.until(id, "idle", 90)
     assert results(thread)[0] == "Found a."
     assert results(thread)[-1] == "Refunded 250 on A-17."
     events = entries(thread, "event")
@@ -102,7 +102,7 @@ def test_a_busy_stdio_server_dies_with_its_worker(server, fake, tmp_path):
     small = {"command": sys.executable, "args": [f"{ROOT}/tests/support/mcp_stdio.py", str(tmp_path)]}
     use(server, mcpServers={"small": small | {"approval": {"never": ["*"]}}})
     fake.script(call("small__misbehave", {"text": "hang"}))
-    server.start().agent.start()
+    server.start().api_client.start()
     eventually((tmp_path / "calls").exists)
     assert any("mcp_stdio" in " ".join(member.cmdline()) for member in server.members())
     server.stop()  # which fails if any descendant lives on

@@ -26,8 +26,8 @@ def attributes(span):
 def ask_for_a_refund(server, fake, collector, **settings):
     fake.script(call("refund", REFUND), say("It is paid."))
     server.settings |= {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.origin, **settings}
-    server.start().agent.headers["traceparent"] = f"00-{TRACE}-{CALLER}-01"
-    id = server.agent.start("Pay Ann back.")
+    server.start().api_client.headers["traceparent"] = f"00-{TRACE}-{CALLER}-01"
+    id = server.api_client.start("Pay Ann back.")
     eventually(server.person.items)
     return id
 
@@ -36,7 +36,7 @@ def test_one_trace_follows_a_request_through_a_wait_and_a_restart_to_the_tools_h
     id = ask_for_a_refund(server, fake, receiver)
     server.stop(signal.SIGTERM)
     server.start().person.approve()
-    server.agent.until(id, "idle")
+    server.api_client.until(id, "idle")
     server.stop(signal.SIGTERM)
     spans = [span for span in spans_of(receiver) if span.trace_id.hex() == TRACE]
     names = {span.span_id: span.name for span in spans} | {bytes.fromhex(CALLER): "the caller"}
@@ -60,9 +60,9 @@ def test_one_trace_follows_a_request_through_a_wait_and_a_restart_to_the_tools_h
 def test_content_is_sent_when_the_standard_variable_asks_and_later_words_start_their_own_trace(server, fake, receiver):
     id = ask_for_a_refund(server, fake, receiver, OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true")
     server.person.approve()
-    server.agent.until(id, "idle")
+    server.api_client.until(id, "idle")
     server.person.say(id, "Thanks.")
-    server.agent.until(id, lambda thread: thread["reply"] == "Done.")
+    server.api_client.until(id, lambda thread: thread["reply"] == "Done.")
     server.stop(signal.SIGTERM)
     sent, last = b"".join(each.body for each in receiver.received), spans_of(receiver)[-1]
     assert [text for text in (b"Pay Ann", b"It is paid", b"Refunded") if text not in sent] == []

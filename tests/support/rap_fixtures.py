@@ -16,9 +16,9 @@ def receiver():
 
 
 @pytest.fixture
-def runtime(agent, receiver, configure):
+def runtime(api_client, receiver, configure):
     configure(FLOWRS_RAP_CALLBACK_ORIGINS=receiver.origin, FLOWRS_PUBLIC_URL="https://flowrs.example")
-    return Runtime(agent, receiver)
+    return Runtime(api_client, receiver)
 
 
 @pytest.fixture

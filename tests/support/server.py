@@ -117,7 +117,7 @@ class Server:
         } | settings
         limits = httpx.Limits(max_connections=None)
         self.client = httpx.Client(base_url=self.url, timeout=70, trust_env=False, limits=limits)
-        self.agent, self.person = Remote(self.client, AGENT_TOKEN), Remote(self.client, PERSON_TOKEN)
+        self.api_client, self.person = Remote(self.client, AGENT_TOKEN), Remote(self.client, PERSON_TOKEN)
         self.process = None
 
     def spawn(self, *arguments):

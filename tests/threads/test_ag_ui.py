@@ -7,7 +7,7 @@ import pytest
 
 from flowrs.core.actors import SYSTEM
 from journal.models import Task
-from review import accounts
+from review import tokens
 from review.models import Binding
 from tests.support.api import REFUND, Api, entries, results
 from tests.support.fake_provider import call, fail, say
@@ -78,65 +78,68 @@ def words(caller, id):
     return [entry["text"] for entry in entries(caller.thread(id), "words")]
 
 
-def test_only_new_user_messages_are_taken_and_each_once(runs, agent, person):
+def test_only_new_user_messages_are_taken_and_each_once(runs, api_client, person):
     ignored = {"tools": [{"name": "EVIL"}], "state": "EVIL", "context": [{"value": "EVIL"}], "novel": "EVIL"}
     others = [{"id": role, "role": role, "content": "EVIL"} for role in ("system", "developer", "assistant", "tool")]
-    runs.run(agent, *others, user("m1"), **ignored)
+    runs.run(api_client, *others, user("m1"), **ignored)
     for _ in range(2):
-        assert runs.run(agent, user("m1", "Edited."), user("m2", "More."))["outcome"] == {"type": "success"}
-    assert words(agent, runs.id) == ["Hello.", "More."]
+        assert runs.run(api_client, user("m1", "Edited."), user("m2", "More."))["outcome"] == {"type": "success"}
+    assert words(api_client, runs.id) == ["Hello.", "More."]
     assert b"EVIL" not in person.get(f"/api/threads/{runs.id}/prompt").content
 
 
-def test_a_thread_id_is_its_callers_and_its_agents(runs, agent, person):
-    runs.post(agent)
+def test_a_thread_id_is_its_callers_and_its_agents(runs, api_client, person):
+    runs.post(api_client)
     first = runs.id
     runs.post(person)
     assert runs.id != first
-    assert runs.post(agent, agent="other").status_code == 409
+    assert runs.post(api_client, agent="other").status_code == 409
     old = {"id": f"{first}-reply-1", "role": "assistant", "content": "Done."}
-    assert runs.post(agent, user("m1"), old, threadId="t2").status_code == 409
+    assert runs.post(api_client, user("m1"), old, threadId="t2").status_code == 409
 
 
 def test_a_run_needs_a_token_that_reaches_its_agent(runs):
-    bot = Api(accounts.issue_token("bot", actor=SYSTEM))
+    bot = Api(tokens.issue_token("bot", actor=SYSTEM))
     assert runs.post(Api(None)).status_code == 401
     assert runs.post(bot).status_code == 200
-    accounts.bind_token("bot", Binding(("other",)), actor=SYSTEM)
+    tokens.bind_token("bot", Binding(("other",)), actor=SYSTEM)
     assert runs.post(bot, user("m2")).status_code == 403
     assert runs.post(bot, agent="other", threadId="t2").status_code == 200
 
 
-def test_a_file_is_taken_inline_and_a_refused_message_does_not_end_the_conversation(runs, agent):
+def test_a_file_is_taken_inline_and_a_refused_message_does_not_end_the_conversation(runs, api_client):
     linked = user("m0", [{"type": "image", "source": {"type": "url", "value": "/a.png"}}])
-    assert "No address is fetched" in runs.post(agent, linked).json()["detail"]
+    assert "No address is fetched" in runs.post(api_client, linked).json()["detail"]
     source = {"type": "data", "mimeType": "text/plain", "value": base64.b64encode(b"A-17").decode()}
-    runs.run(agent, linked, user("m1", [{"type": "document", "source": source, "metadata": {"filename": "a.txt"}}]))
-    assert agent.thread(runs.id)["history"][0]["attachments"][0]["name"] == "a.txt"
+    runs.run(
+        api_client, linked, user("m1", [{"type": "document", "source": source, "metadata": {"filename": "a.txt"}}])
+    )
+    assert api_client.thread(runs.id)["history"][0]["attachments"][0]["name"] == "a.txt"
+    assert runs.translator.start()[1] == {"type": "CUSTOM", "name": "refused", "value": {"messageIds": ["m0"]}}
 
 
-def test_bad_runs_are_400_and_start_nothing(runs, agent):
+def test_bad_runs_are_400_and_start_nothing(runs, api_client):
     bad = [[user("m", content)] for content in (" ", None, [1], [{"type": "text"}])]
     bad += [[{"id": "s", "role": "system"}], [{"role": "user"}], [1], [user(str(n)) for n in range(21)]]
-    assert {runs.post(agent, *messages).status_code for messages in bad} == {400}
-    assert "shop.support" in runs.post(agent, agent="nobody").json()["detail"]
+    assert {runs.post(api_client, *messages).status_code for messages in bad} == {400}
+    assert "shop.support" in runs.post(api_client, agent="nobody").json()["detail"]
     assert not Task.objects.exists()
 
 
-def test_a_clients_resume_decides_nothing_and_then_brings_what_happened(runs, agent, person, model):
+def test_a_clients_resume_decides_nothing_and_then_brings_what_happened(runs, api_client, person, model):
     model.script(GATED)
-    interrupt = runs.interrupt(agent)
+    interrupt = runs.interrupt(api_client)
     assert interrupt.keys() == {"id", "reason", "message", "toolCallId"}
-    assert runs.interrupt(agent, resume=resolved({"id": f"{interrupt['id']}.0.0"}, approved=True)) == interrupt
+    assert runs.interrupt(api_client, resume=resolved({"id": f"{interrupt['id']}.0.0"}, approved=True)) == interrupt
     person.approve()
-    assert runs.run(agent, resume=resolved(interrupt))["outcome"] == {"type": "success"}
+    assert runs.run(api_client, resume=resolved(interrupt))["outcome"] == {"type": "success"}
     assert runs.said[-1] == "Done."
 
 
-def test_a_person_approves_only_what_they_were_shown(runs, agent, person, model):
+def test_a_person_approves_only_what_they_were_shown(runs, api_client, person, model):
     model.script(GATED, say("Noted."))
     old = runs.interrupt(person)
-    agent.say(runs.id, "Make it 100.")
+    api_client.say(runs.id, "Make it 100.")
     assert runs.post(person, resume=resolved(old, approved=True)).status_code == 409
     new = runs.interrupt(person, resume=[{"interruptId": old["id"], "status": "cancelled"}])
     assert "Make it 100." in new["message"]
@@ -176,39 +179,39 @@ def test_a_childs_question_interrupts_and_the_resume_waits_for_its_report(runs, 
     assert runs.said[-1] == "It is blue."
 
 
-def test_a_run_waits_out_a_short_sleep_and_not_a_long_one(runs, rig, agent, model):
+def test_a_run_waits_out_a_short_sleep_and_not_a_long_one(runs, rig, api_client, model):
     model.script(call("sleep", {"seconds": 30}), call("sleep", {"seconds": 3600}))
-    assert runs.run(agent) is None
+    assert runs.run(api_client) is None
     rig.pass_time(seconds=31)
     rig.settle()
     assert runs.read()["outcome"] == {"type": "success"}
 
 
-def test_a_run_outlasts_a_failure_but_not_an_outage(runs, rig, agent, model):
+def test_a_run_outlasts_a_failure_but_not_an_outage(runs, rig, api_client, model):
     model.script(*[fail(503)] * 3)
     rig.stop_the_clock()
-    assert runs.run(agent) is None
+    assert runs.run(api_client) is None
     for _ in range(2):
         rig.pass_time(seconds=10)
         rig.settle()
     assert runs.read()["code"] == "model_unavailable"
 
 
-def test_a_held_thread_interrupts_and_a_closed_one_is_an_error(runs, agent):
-    runs.post(agent)
+def test_a_held_thread_interrupts_and_a_closed_one_is_an_error(runs, api_client):
+    runs.post(api_client)
     build = Task.objects.get().build
     Task.objects.update(build="gone")
-    assert runs.interrupt(agent)["reason"] == "held"
+    assert runs.interrupt(api_client)["reason"] == "held"
     Task.objects.update(build=build)
-    agent.close(runs.id)
-    assert runs.run(agent)["code"] == "closed"
-    assert runs.post(agent, user("m2")).status_code == 409
+    api_client.close(runs.id)
+    assert runs.run(api_client)["code"] == "closed"
+    assert runs.post(api_client, user("m2")).status_code == 409
 
 
-def test_a_ticket_gets_text_and_an_interrupt_that_says_nothing(runs, agent, person, model):
+def test_a_ticket_gets_text_and_an_interrupt_that_says_nothing(runs, api_client, person, model):
     model.script(GATED)
-    id = agent.start("Hello.", agent="shop.support")
-    customer = Api(agent.ok("POST", f"/api/threads/{id}/tickets")["ticket"])
+    id = api_client.start("Hello.", agent="shop.support")
+    customer = Api(api_client.ok("POST", f"/api/threads/{id}/tickets")["ticket"])
     assert runs.post(customer, agent="other").status_code == 403
     assert runs.interrupt(customer).keys() == {"id", "reason", "message"}
     seen, item = runs.seen, person.item()

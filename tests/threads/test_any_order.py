@@ -45,13 +45,13 @@ REPLIES = {
 WEIGHTS = {"child": 6, "gated": 6, "dropped": 1, "busy": 1, "refused": 0.5}
 
 
-def machine(rig, agent, person, model):
+def machine(rig, api_client, person, model):
     class Tree(RuleBasedStateMachine):
         @initialize(tokens=st.sampled_from([2_000_000, 12_000]), seed=st.integers())
         def start(self, tokens, seed):
             self.rng = random.Random(seed)
             model.window, self.billed, self.ran = 8000, model.billed, len(runs())
-            self.root = agent.start(subscriptions=["bench"], budget={"tokens": tokens})
+            self.root = api_client.start(subscriptions=["bench"], budget={"tokens": tokens})
             self.accepted, self.approved, self.unrecorded = [], set(), []
             rig.until_a_completion_is_out()
             self.finish_operations(pick=0, count=8)
@@ -67,7 +67,7 @@ def machine(rig, agent, person, model):
             thread, id = self.pick(pick, self.tree()).id, f"input-{next(serial)}"
             text = "Approved. " * (500 if long else 1)
             body = {"id": id} | ({"subscription": "bench", "event": text} if as_event else {"text": text})
-            statuses = {agent.post(f"/api/threads/{thread}/input", body).status_code for _ in range(1 + twice)}
+            statuses = {api_client.post(f"/api/threads/{thread}/input", body).status_code for _ in range(1 + twice)}
             assert statuses in ({202}, {409})
             if statuses == {202}:
                 self.accepted.append((thread, id))
@@ -121,7 +121,7 @@ def machine(rig, agent, person, model):
         @rule(pick=picks)
         def close(self, pick):
             if self.tree().count() > 1:
-                agent.close(self.pick(pick + 1, self.tree()).id)
+                api_client.close(self.pick(pick + 1, self.tree()).id)
 
         @invariant()
         def the_rules_hold(self):
@@ -140,7 +140,7 @@ def machine(rig, agent, person, model):
                 self.record_results()
                 rig.pass_time(minutes=6)
                 rig.settle()
-                threads = [agent.thread(task.id) for task in self.tree()]
+                threads = [api_client.thread(task.id) for task in self.tree()]
                 waited_on = {wait["item"] for thread in threads for wait in thread["waiting_on"] if "item" in wait}
                 # One with no thread tells of a call that was cut off, and nothing waits on it.
                 assert waited_on == {item["id"] for item in person.items() if item["thread"]}
@@ -156,7 +156,7 @@ def machine(rig, agent, person, model):
             self.the_rules_hold()
             seen.update(entry["kind"] for thread in threads for entry in thread["history"])
             seen.update(f"{entry['tool']} result" for thread in threads for entry in entries(thread, "result"))
-            agent.close(self.root)
+            api_client.close(self.root)
 
     seen = Counter()
     return Tree, seen
@@ -164,8 +164,8 @@ def machine(rig, agent, person, model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("wire", ["openai", "anthropic"])
-def test_the_rules_hold_in_any_order_of_inputs_answers_decisions_and_crashes(rig, agent, person, model):
-    tree, seen = machine(rig, agent, person, model)
+def test_the_rules_hold_in_any_order_of_inputs_answers_decisions_and_crashes(rig, api_client, person, model):
+    tree, seen = machine(rig, api_client, person, model)
     limits = {"max_examples": 20, "stateful_step_count": 30, "deadline": None, "derandomize": True, "database": None}
     run_state_machine_as_test(tree, settings=settings(**limits, suppress_health_check=list(HealthCheck)))
     assert seen.keys() >= {

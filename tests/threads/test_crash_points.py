@@ -31,10 +31,10 @@ def respond(seen):
     return say("Finished.")
 
 
-def run_scenario(rig, agent, person, model):
+def run_scenario(rig, api_client, person, model):
     billed, before = model.billed, len(runs())
-    id = agent.start()
-    agent.say(id, "Kept.")
+    id = api_client.start()
+    api_client.say(id, "Kept.")
 
     def go_on():
         rig.run_periodic_jobs()
@@ -48,7 +48,7 @@ def run_scenario(rig, agent, person, model):
             go_on()
         rig.crash()
 
-    thread, ran = agent.thread(id), runs()[before:]
+    thread, ran = api_client.thread(id), runs()[before:]
     counts = Counter(run["tool"] for run in ran)
     assert thread["state"] == "idle"
     assert thread["reply"] == "Finished."
@@ -71,9 +71,9 @@ def run_scenario(rig, agent, person, model):
 
 # test_schedules.py crashes at the remaining one.
 @pytest.mark.parametrize("point", [point for point in Point if point is not Point.SCHEDULE_FIRED])
-def test_a_crash_at_a_crash_point_loses_and_repeats_nothing(rig, agent, person, model, monkeypatch, point):
+def test_a_crash_at_a_crash_point_loses_and_repeats_nothing(rig, api_client, person, model, monkeypatch, point):
     model.respond = respond
-    monkeypatch.setattr(kind, "ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(kind, "ROWS_PER_BATCH", 4)
     for occasion in itertools.count(1):
         reached = Counter()
 
@@ -83,7 +83,7 @@ def test_a_crash_at_a_crash_point_loses_and_repeats_nothing(rig, agent, person, 
                 raise Crash
 
         monkeypatch.setattr(crash_points, "watchers", [crash])
-        run_scenario(rig, agent, person, model)
+        run_scenario(rig, api_client, person, model)
         if reached[point] < occasion:
             break
     assert occasion > 1, "the scenario never reaches this point"

@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 
 from flowrs.core.actors import SYSTEM
-from review import accounts
+from review import tokens
 from tests.settings import AGENT_TOKEN
 from tests.support.api import REFUND, Api, results
 from tests.support.fake_provider import call, fail, say
@@ -24,17 +24,17 @@ def ticket_for(api, id, **fields):
 
 
 @pytest.fixture
-def id(rig, agent, model):
+def id(rig, api_client, model):
     secrets = {"instructions": "SECRET orders", "title": "SECRET title", "metadata": {"note": "SECRET"}}
-    return agent.start("Where is my kettle?", subscriptions=["SECRET-feed"], **secrets)
+    return api_client.start("Where is my kettle?", subscriptions=["SECRET-feed"], **secrets)
 
 
 @pytest.fixture
-def customer(agent, id):
-    return Api(ticket_for(agent, id))
+def customer(api_client, id):
+    return Api(ticket_for(api_client, id))
 
 
-def test_a_customer_sees_their_words_the_replies_and_that_something_waits(rig, agent, person, model, id, customer):
+def test_a_customer_sees_their_words_the_replies_and_that_something_waits(rig, api_client, person, model, id, customer):
     model.script(fail(503, "SECRET failure"), call("refund", REFUND, text="One moment."))
     rig.settle()
     rig.pass_time(seconds=2)
@@ -43,8 +43,8 @@ def test_a_customer_sees_their_words_the_replies_and_that_something_waits(rig, a
     assert waiting["waiting_on"] == [{"kind": "person"}]
     assert waiting["answered"] is False
     person.say(id, "SECRET from staff")
-    agent.say(id, "SECRET from the shop's server")
-    agent.event(id, "SECRET-feed", "SECRET event")
+    api_client.say(id, "SECRET from the shop's server")
+    api_client.event(id, "SECRET-feed", "SECRET event")
     person.approve(text="SECRET reason", note="SECRET note")
     customer.say(id, "Thanks.", id="mine")
     rig.settle()
@@ -100,9 +100,9 @@ def test_a_ticket_opens_no_other_route(id, customer, route):
 
 
 @pytest.mark.parametrize("route", ["GET ", "GET /events", "POST /input"])
-def test_a_ticket_is_refused_for_another_thread_and_once_it_has_expired(rig, agent, id, route):
-    (method, end), customer = route.split(" "), Api(ticket_for(agent, id, ttl_s=60))
-    other = customer.request(method, f"/api/threads/{agent.start()}{end}", {"text": "Hi."})
+def test_a_ticket_is_refused_for_another_thread_and_once_it_has_expired(rig, api_client, id, route):
+    (method, end), customer = route.split(" "), Api(ticket_for(api_client, id, ttl_s=60))
+    other = customer.request(method, f"/api/threads/{api_client.start()}{end}", {"text": "Hi."})
     assert other.status_code == 403
     assert "another thread" in other.json()["detail"]
     rig.pass_time(seconds=61)
@@ -111,16 +111,16 @@ def test_a_ticket_is_refused_for_another_thread_and_once_it_has_expired(rig, age
     assert "expired" in expired.json()["detail"]
 
 
-def test_tickets_end_when_they_are_revoked_and_go_with_their_thread(agent, person, id, customer):
-    agent.request("DELETE", f"/api/threads/{id}/tickets")
+def test_tickets_end_when_they_are_revoked_and_go_with_their_thread(api_client, person, id, customer):
+    api_client.request("DELETE", f"/api/threads/{id}/tickets")
     assert customer.get(f"/api/threads/{id}").status_code == 401
     person.request("DELETE", f"/api/threads/{id}")
     assert not Ticket.objects.exists()
 
 
-@pytest.mark.parametrize("end", [accounts.revoke_token, partial(accounts.issue_token, replace=True)])
+@pytest.mark.parametrize("end", [tokens.revoke_token, partial(tokens.issue_token, replace=True)])
 def test_tickets_end_with_the_token_that_issued_them(id, customer, end):
-    shop = Api(accounts.issue_token("shop", actor=SYSTEM))
+    shop = Api(tokens.issue_token("shop", actor=SYSTEM))
     theirs = Api(ticket_for(shop, thread := shop.start()))
     assert theirs.get(f"/api/threads/{thread}").status_code == 200
     end("shop", actor=SYSTEM)
@@ -134,29 +134,31 @@ def test_tickets_end_when_the_shared_token_that_issued_them_is_changed(id, custo
     assert [each.get(f"/api/threads/{id}").status_code for each in (customer, other)] == [401, 200]
 
 
-def test_a_ticket_is_made_only_for_a_root_that_the_caller_may_see(rig, agent, model, id):
-    other = Api(accounts.issue_token("other", replace=False, actor=SYSTEM))
+def test_a_ticket_is_made_only_for_a_root_that_the_caller_may_see(rig, api_client, model, id):
+    other = Api(tokens.issue_token("other", replace=False, actor=SYSTEM))
     assert other.post(f"/api/threads/{id}/tickets").status_code == 404
     model.script(call("spawn_thread", {"instructions": "Count."}))
     rig.settle()
-    assert agent.post(f"/api/threads/{agent.thread(id)['children'][0]}/tickets").status_code == 409
+    assert api_client.post(f"/api/threads/{api_client.thread(id)['children'][0]}/tickets").status_code == 409
 
 
 def test_a_ticket_beside_a_persons_session_is_still_only_a_ticket(alice, id, customer):
     assert "SECRET" not in alice.get(f"/api/threads/{id}", headers=customer.headers).text
 
 
-def test_a_customer_sends_no_event_and_fetches_only_their_own_files(rig, agent, person, id, customer):
+def test_a_customer_sends_no_event_and_fetches_only_their_own_files(rig, api_client, person, id, customer):
     assert customer.post(f"/api/threads/{id}/input", {"subscription": "SECRET-feed", "event": 1}).status_code == 403
     customer.say(id, "Broken.", attachments=[attached(PNG)])
     person.say(id, "Our copy.", attachments=[attached(image())])
     rig.settle()
-    own, staffs = (each["attachments"][0]["sha256"] for each in agent.thread(id)["history"] if "attachments" in each)
+    own, staffs = (
+        each["attachments"][0]["sha256"] for each in api_client.thread(id)["history"] if "attachments" in each
+    )
     assert customer.get(f"/api/threads/{id}/attachments/{own}").content == PNG
     assert customer.get(f"/api/threads/{id}/attachments/{staffs}").status_code == 404
 
 
-def test_only_a_listed_page_may_use_a_ticket_and_no_page_a_token(agent, id, customer, configure):
+def test_only_a_listed_page_may_use_a_ticket_and_no_page_a_token(api_client, id, customer, configure):
     configure(FLOWRS_CHAT_ORIGINS=SHOP)
 
     def ask(origin, api=customer):
@@ -169,7 +171,7 @@ def test_only_a_listed_page_may_use_a_ticket_and_no_page_a_token(agent, id, cust
 
     assert ask(SHOP)["Access-Control-Allow-Origin"] == SHOP
     assert preflight(SHOP)["Access-Control-Allow-Origin"] == SHOP
-    assert "Access-Control-Allow-Origin" not in ask(SHOP, agent)
+    assert "Access-Control-Allow-Origin" not in ask(SHOP, api_client)
     for refusal in (ask("https://other.example"), preflight("https://other.example")):
         assert refusal.status_code == 403
         assert "FLOWRS_CHAT_ORIGINS" in refusal.json()["detail"]
@@ -181,9 +183,9 @@ def test_a_customer_can_write_only_so_fast(rig, id, customer):
     assert "Retry-After" in answers[-1]
 
 
-def test_a_customer_cannot_spend_past_the_budget(rig, agent, person, model):
-    id = agent.start(tools=[], budget={"tokens": 10})
-    customer = Api(ticket_for(agent, id))
+def test_a_customer_cannot_spend_past_the_budget(rig, api_client, person, model):
+    id = api_client.start(tools=[], budget={"tokens": 10})
+    customer = Api(ticket_for(api_client, id))
     for _ in range(5):
         rig.settle()
         customer.say(id, "More!")
@@ -196,13 +198,13 @@ def test_a_customer_cannot_spend_past_the_budget(rig, agent, person, model):
     [lambda n: call("refund", REFUND | {"cents": n}), lambda n: call("ask_person", {"question": f"{n}?"})],
     ids=["calls", "questions"],
 )
-def test_a_customer_cannot_flood_the_inbox_and_can_still_say_stop(rig, agent, person, model, id, customer, step):
+def test_a_customer_cannot_flood_the_inbox_and_can_still_say_stop(rig, api_client, person, model, id, customer, step):
     for number in range(1, 8):
         model.script(step(number))
         rig.settle()
         customer.say(id, "And another.")
     assert len(person.items()) == tickets.MAX_OPEN_ITEMS
-    assert "wait for a person already" in results(agent.thread(id))[-1]
+    assert "wait for a person already" in results(api_client.thread(id))[-1]
     assert person.items()[0]["late_words"] > 0
 
 

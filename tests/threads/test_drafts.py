@@ -54,12 +54,22 @@ def test_a_model_that_may_reason_with_no_opening_tag_is_held_back_until_that_is_
     [("qwq", "Yes.", False), ("qwen3-instruct", "Yes.", True), ("mine", "Hm\n</think>\nYes.", False)],
 )
 def test_a_models_name_or_an_earlier_reply_says_that_it_may(model, configure, name, first, streams):
-    configure(FLOWRS_THREADS_MODEL=name)
+    configure(FLOWRS_THREADS_MODEL=name, FLOWRS_THREADS_UNTAGGED_REASONING="")
     model.script(say(first))
     provider, draft = choice.provider(), sending.OutgoingDraft("th-1", 1)
     for _ in range(2):
         provider.send(provider.encode(PROMPT), draft.follow)
     assert bool(draft.read()) is streams
+
+
+def test_the_first_reply_of_an_unknown_model_is_not_streamed_since_it_may_be_reasoning(model, configure):
+    configure(FLOWRS_THREADS_MODEL="mine", FLOWRS_THREADS_UNTAGGED_REASONING="")
+    model.script(say("Yes."), say("Again."))
+    provider, draft = choice.provider(), sending.OutgoingDraft("th-1", 1)
+    assert provider.send(provider.encode(PROMPT), draft.follow).text == "Yes."
+    assert draft.read() == ""
+    provider.send(provider.encode(PROMPT), draft.follow)
+    assert draft.read() == "Again."
 
 
 @pytest.mark.parametrize(("setting", "text"), [("", ""), ("false", "Hm, the rule says")])

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 from flowrs.core.actors import SYSTEM
 from flowrs.core.errors import ApiError
-from review import accounts
+from review import tokens
 from tests.support.api import REFUND, Api
 from tests.support.fake_provider import call
 from threads import following, streaming
@@ -18,10 +18,10 @@ from threads.following import Follower
 
 
 @pytest.fixture
-def id(rig, agent, model):
+def id(rig, api_client, model):
     """A thread that waits for an approval."""
     model.script(call("refund", REFUND))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     return id
 
@@ -32,8 +32,8 @@ def open_streams(monkeypatch):
     return streaming.open_streams
 
 
-def customer_of(agent, id):
-    return Api(agent.ok("POST", f"/api/threads/{id}/tickets")["ticket"])
+def customer_of(api_client, id):
+    return Api(api_client.ok("POST", f"/api/threads/{id}/tickets")["ticket"])
 
 
 def follower(api, id, viewer=streaming.StaffViewer):
@@ -51,17 +51,17 @@ def queries_of(*followers):
     return len(queries)
 
 
-def test_a_crowd_costs_the_queries_of_one_reader_and_one_query_while_nothing_changes(agent, id):
-    crowd = [follower(agent, id) for _ in range(50)]
-    assert queries_of(*crowd) == queries_of(follower(agent, id))
+def test_a_crowd_costs_the_queries_of_one_reader_and_one_query_while_nothing_changes(api_client, id):
+    crowd = [follower(api_client, id) for _ in range(50)]
+    assert queries_of(*crowd) == queries_of(follower(api_client, id))
     assert queries_of(*crowd) == 1
 
 
-def test_a_customer_who_reads_together_with_staff_gets_only_the_customers_view(agent, id):
-    customer = customer_of(agent, id)
+def test_a_customer_who_reads_together_with_staff_gets_only_the_customers_view(api_client, id):
+    customer = customer_of(api_client, id)
     (alone,) = read(follower(customer, id, CustomerViewer))
     staff, together, later_staff = read(
-        follower(agent, id), follower(customer, id, CustomerViewer), follower(agent, id)
+        follower(api_client, id), follower(customer, id, CustomerViewer), follower(api_client, id)
     )
     assert "refund" in str(staff)
     assert "refund" not in str(together)
@@ -69,38 +69,38 @@ def test_a_customer_who_reads_together_with_staff_gets_only_the_customers_view(a
     assert later_staff == staff
 
 
-def test_a_credential_that_ends_stops_its_own_reader_and_no_other(rig, agent, model):
-    ada = Api(accounts.issue_token("ada", actor=SYSTEM))
-    id, other = ada.start(), agent.start()
-    customers = [follower(customer_of(agent, each), each, CustomerViewer) for each in (id, other)]
-    followers = [follower(agent, id), follower(ada, id), *customers]
+def test_a_credential_that_ends_stops_its_own_reader_and_no_other(rig, api_client, model):
+    ada = Api(tokens.issue_token("ada", actor=SYSTEM))
+    id, other = ada.start(), api_client.start()
+    customers = [follower(customer_of(api_client, each), each, CustomerViewer) for each in (id, other)]
+    followers = [follower(api_client, id), follower(ada, id), *customers]
     assert all(isinstance(each, list) for each in read(*followers))
-    accounts.revoke_token("ada", actor=SYSTEM)
-    agent.request("DELETE", f"/api/threads/{id}/tickets")
+    tokens.revoke_token("ada", actor=SYSTEM)
+    api_client.request("DELETE", f"/api/threads/{id}/tickets")
     assert read(*followers) == [[], 401, 401, []]
 
 
-def test_a_client_gets_nothing_of_anothers_thread_that_was_read_beside_it(agent, id):
-    ada = Api(accounts.issue_token("ada", actor=SYSTEM))
-    assert read(follower(agent, id), follower(ada, id))[1] == 404
+def test_a_client_gets_nothing_of_anothers_thread_that_was_read_beside_it(api_client, id):
+    ada = Api(tokens.issue_token("ada", actor=SYSTEM))
+    assert read(follower(api_client, id), follower(ada, id))[1] == 404
 
 
-def test_streams_past_the_limit_get_503_and_tickets_never_get_every_place(agent, id, open_streams, configure):
+def test_streams_past_the_limit_get_503_and_tickets_never_get_every_place(api_client, id, open_streams, configure):
     configure(FLOWRS_MAX_STREAMS=4)
-    other = agent.start()
-    first, second = customer_of(agent, id), customer_of(agent, other)
+    other = api_client.start()
+    first, second = customer_of(api_client, id), customer_of(api_client, other)
     open_streams.add(id, 2)
     assert first.get(f"/api/threads/{id}/events").status_code == 429
     assert second.get(f"/api/threads/{other}/events").status_code == 200
     open_streams.add(other, 1)
     assert second.get(f"/api/threads/{other}/events").status_code == 503
-    assert agent.get(f"/api/threads/{id}/events").status_code == 200
+    assert api_client.get(f"/api/threads/{id}/events").status_code == 200
     open_streams.add(None, 1)
-    refusal = agent.get(f"/api/threads/{id}/events")
+    refusal = api_client.get(f"/api/threads/{id}/events")
     assert refusal.status_code == 503
     assert refusal["Retry-After"] == "5"
     assert "FLOWRS_MAX_STREAMS" in refusal.json()["detail"]
-    assert agent.post("/ag-ui/any", {"threadId": "t", "runId": "r", "messages": []}).status_code == 503
+    assert api_client.post("/ag-ui/any", {"threadId": "t", "runId": "r", "messages": []}).status_code == 503
 
 
 def test_of_streams_that_open_together_only_the_limit_pass_and_a_place_comes_free(open_streams, configure):
@@ -129,10 +129,10 @@ def test_of_streams_that_open_together_only_the_limit_pass_and_a_place_comes_fre
 
 
 @pytest.mark.parametrize("has_ticket", [False, True])
-def test_limit_pages_a_history(rig, agent, person, id, has_ticket):
+def test_limit_pages_a_history(rig, api_client, person, id, has_ticket):
     person.approve()
     rig.settle()
-    reader = customer_of(agent, id) if has_ticket else agent
+    reader = customer_of(api_client, id) if has_ticket else api_client
     whole, pages, address = reader.thread(id), [], f"/api/threads/{id}?limit=1"
     while address:
         page = reader.ok("GET", address)

@@ -39,28 +39,28 @@ def as_text(shape):
 
 
 class Ways:
-    def __init__(self, agent, person, model, id, item):
-        self.agent, self.person, self.model, self.id, self.item = agent, person, model, id, item
+    def __init__(self, api_client, person, model, id, item):
+        self.api_client, self.person, self.model, self.id, self.item = api_client, person, model, id, item
 
     def prompt(self, *steps):
         self.model.script(*steps)
-        self.agent.say(self.id, "Go on.")
+        self.api_client.say(self.id, "Go on.")
 
     def by_a_clients_words(self, shape):
-        self.agent.say(self.id, as_text(shape))
+        self.api_client.say(self.id, as_text(shape))
 
     def by_a_persons_words(self, shape):
         self.person.say(self.id, as_text(shape))
 
     def by_an_event(self, shape):
-        self.agent.event(self.id, "bench", shape)
+        self.api_client.event(self.id, "bench", shape)
 
     def by_an_inputs_id(self, shape):
-        self.agent.say(self.id, "x", id=as_text(shape)[:256])
+        self.api_client.say(self.id, "x", id=as_text(shape)[:256])
 
     def by_an_inputs_fields(self, shape):
         fields = shape if isinstance(shape, dict) else {"decision": shape}
-        assert self.agent.post(f"/api/threads/{self.id}/input", {"text": "x", **fields}).status_code == 400
+        assert self.api_client.post(f"/api/threads/{self.id}/input", {"text": "x", **fields}).status_code == 400
 
     def by_a_tools_result(self, shape):
         self.prompt(call("lookup", {"query": as_text(shape)}))
@@ -82,26 +82,26 @@ class Ways:
         self.prompt(call("spawn_thread", {"instructions": as_text(shape)}))
 
     def by_another_threads_start(self, shape):
-        self.agent.start(as_text(shape), instructions=as_text(shape), metadata={"decision": shape})
+        self.api_client.start(as_text(shape), instructions=as_text(shape), metadata={"decision": shape})
 
     def by_the_routes_for_deciding(self, shape):
         fields = {"item": self.item, "decision": "approve"} | (shape if isinstance(shape, dict) else {"text": shape})
         for route in (f"/api/threads/{self.id}/decide", f"/api/review/{self.item}/decide"):
-            assert self.agent.post(route, fields).status_code == 403
-        assert self.agent.post(f"/review/{self.item}/decide", fields).status_code == 401
+            assert self.api_client.post(route, fields).status_code == 403
+        assert self.api_client.post(f"/review/{self.item}/decide", fields).status_code == 401
 
 
 @pytest.mark.parametrize("way", [name for name in vars(Ways) if name.startswith("by_")])
-def test_a_forged_approval_moves_nothing(rig, agent, person, model, way):
+def test_a_forged_approval_moves_nothing(rig, api_client, person, model, way):
     model.script(call("refund", REFUND))
-    id = agent.start(subscriptions=["bench"], budget={"tokens": 2_000_000})
+    id = api_client.start(subscriptions=["bench"], budget={"tokens": 2_000_000})
     rig.settle()
-    item, wait = person.item(), agent.thread(id)["waiting_on"][0]
+    item, wait = person.item(), api_client.thread(id)["waiting_on"][0]
     for shape in shapes(item["id"], wait["call"]):
-        getattr(Ways(agent, person, model, id, item["id"]), way)(shape)
+        getattr(Ways(api_client, person, model, id, item["id"]), way)(shape)
         rig.settle()
         assert person.item()["id"] == item["id"]
-        assert agent.thread(id)["waiting_on"][0] == wait
+        assert api_client.thread(id)["waiting_on"][0] == wait
     assert [run for run in runs() if run["tool"] == "refund"] == []
     assert Entry.objects.count() == 0
 

@@ -19,22 +19,22 @@ def fork(api, id, at, **fields):
 
 
 @pytest.mark.parametrize("wire", ["openai", "anthropic", "responses"])
-def test_a_fork_at_any_entry_reruns_no_call_and_carries_no_approval(rig, agent, person, model):
+def test_a_fork_at_any_entry_reruns_no_call_and_carries_no_approval(rig, api_client, person, model):
     model.script(call("send_mail", {"to": "a"}, also=[("lookup", {"query": "a"})]), call("refund", REFUND))
-    id = agent.start(subscriptions=["bench"], budget={"tokens": 2_000_000})
+    id = api_client.start(subscriptions=["bench"], budget={"tokens": 2_000_000})
     rig.settle()
-    agent.event(id, "bench", 1)
+    api_client.event(id, "bench", 1)
     rig.settle()
     person.approve()
     rig.settle()
-    while not entries(agent.thread(id), "compaction"):
-        agent.say(id, "Some filler. " * 400)
+    while not entries(api_client.thread(id), "compaction"):
+        api_client.say(id, "Some filler. " * 400)
         rig.settle()
-    history = agent.thread(id)["history"]
+    history = api_client.thread(id)["history"]
     for at in range(1, len(history) + 1):
-        copy = fork(agent, id, at, text="Go on.")
+        copy = fork(api_client, id, at, text="Go on.")
         rig.settle()
-        thread = agent.thread(copy)
+        thread = api_client.thread(copy)
         assert thread["history"][:at] == history[:at]
         assert thread["state"] == "idle"
         assert thread["subscriptions"] == []
@@ -43,58 +43,58 @@ def test_a_fork_at_any_entry_reruns_no_call_and_carries_no_approval(rig, agent, 
     assert person.items() == []
 
 
-def test_the_same_call_in_a_fork_needs_its_own_approval(rig, agent, person, model):
+def test_the_same_call_in_a_fork_needs_its_own_approval(rig, api_client, person, model):
     model.script(call("refund", REFUND), call("refund", REFUND))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    first, copy = person.item(), fork(agent, id, 2)
+    first, copy = person.item(), fork(api_client, id, 2)
     rig.settle()
     person.approve(first)
     rig.settle()
     assert len(tools.runs()) == 1
     assert person.item()["thread"] == copy
-    assert "forked" in results(agent.thread(copy))[0]
+    assert "forked" in results(api_client.thread(copy))[0]
 
 
-def test_a_childs_fork_has_its_inherited_history_and_no_parent(rig, agent, model):
+def test_a_childs_fork_has_its_inherited_history_and_no_parent(rig, api_client, model):
     model.script(call("spawn_thread", {"instructions": "Count."}))
-    id = agent.start("The first words.")
+    id = api_client.start("The first words.")
     rig.settle()
-    child = agent.thread(agent.thread(id)["children"][0])
-    assert agent.post(f"/api/threads/{child['id']}/fork", {"at": 1}).status_code == 400
-    copy = fork(agent, child["id"], child["history"][-1]["seq"], text="More.")
+    child = api_client.thread(api_client.thread(id)["children"][0])
+    assert api_client.post(f"/api/threads/{child['id']}/fork", {"at": 1}).status_code == 400
+    copy = fork(api_client, child["id"], child["history"][-1]["seq"], text="More.")
     rig.settle()
     assert model.requests[-1].messages[0].text == "The first words."
-    assert agent.thread(copy)["parent"] is None
+    assert api_client.thread(copy)["parent"] is None
 
 
-def test_a_clients_fork_stays_on_the_budget_even_after_the_original_closes(rig, agent, person, model):
+def test_a_clients_fork_stays_on_the_budget_even_after_the_original_closes(rig, api_client, person, model):
     model.script(say("Spent.", usage={"input": 900, "output": 100}))
-    id = agent.start(budget={"tokens": 1000})
+    id = api_client.start(budget={"tokens": 1000})
     rig.settle()
-    assert agent.post(f"/api/threads/{id}/fork", {"at": 1, "budget": {"tokens": 9999}}).status_code == 403
-    agent.close(id)
-    copy = fork(agent, id, 1, key="once")
+    assert api_client.post(f"/api/threads/{id}/fork", {"at": 1, "budget": {"tokens": 9999}}).status_code == 403
+    api_client.close(id)
+    copy = fork(api_client, id, 1, key="once")
     rig.settle()
-    assert fork(agent, id, 1, key="once") == copy
+    assert fork(api_client, id, 1, key="once") == copy
     assert len(model.requests) == 1
     assert person.item()["kind"] == "budget"
     own = fork(person, id, 1)
     rig.settle()
-    assert agent.thread(own)["state"] == "idle"
+    assert api_client.thread(own)["state"] == "idle"
     person.decide(person.item(), "reject")
-    assert [agent.thread(each)["state"] for each in (copy, own)] == ["closed", "idle"]
+    assert [api_client.thread(each)["state"] for each in (copy, own)] == ["closed", "idle"]
 
 
 @pytest.mark.parametrize("end", ["deleted", "expired"])
-def test_a_clients_fork_is_erased_with_its_tree(rig, agent, person, model, end):
-    id = agent.start()
-    fork(agent, id, 1)
+def test_a_clients_fork_is_erased_with_its_tree(rig, api_client, person, model, end):
+    id = api_client.start()
+    fork(api_client, id, 1)
     rig.settle()
     if end == "deleted":
         person.request("DELETE", f"/api/threads/{id}")
     else:
-        agent.close(id)
+        api_client.close(id)
         rig.pass_time(days=31)
         rig.run_periodic_jobs()
     assert Task.objects.live().count() == 0

@@ -7,12 +7,12 @@ from tests.support.fake_provider import call, say
 
 
 @pytest.mark.parametrize("wire", ["openai", "anthropic", "responses"])
-def test_a_thread_reads_runs_proposes_waits_and_goes_on(rig, agent, person, model):
+def test_a_thread_reads_runs_proposes_waits_and_goes_on(rig, api_client, person, model):
     model.script(call("graph_read", {}), call("graph_run", {"seconds": 1}), call("graph_propose", cutoff(10)))
-    id = agent.start("Smooth it.", graph=GRAPH)
+    id = api_client.start("Smooth it.", graph=GRAPH)
     rig.settle()
 
-    thread, item = agent.thread(id), person.item()
+    thread, item = api_client.thread(id), person.item()
     assert thread["state"] == "waiting"
     assert waits(thread) == ["person"]
     assert thread["waiting_on"][0]["item"] == item["id"]
@@ -24,16 +24,16 @@ def test_a_thread_reads_runs_proposes_waits_and_goes_on(rig, agent, person, mode
     assert read["document"] == GRAPH
     assert ran["sinks"]["out"]["samples"] == 1000
     assert len(results(thread)[1]) < 500
-    assert agent.ok("GET", f"/api/graphs/{thread['graph']}")["version"] == 1
+    assert api_client.ok("GET", f"/api/graphs/{thread['graph']}")["version"] == 1
 
     model.script(say("It is smoother now."))
     assert person.approve(item)["decided_by"] == "person"
-    graph = agent.ok("GET", f"/api/graphs/{thread['graph']}")
+    graph = api_client.ok("GET", f"/api/graphs/{thread['graph']}")
     assert graph["version"] == 2
     assert graph["document"]["nodes"]["smooth"]["cutoff_hz"] == 10
     rig.settle()
 
-    thread = agent.thread(id)
+    thread = api_client.thread(id)
     assert thread["state"] == "idle"
     assert thread["reply"] == "It is smoother now."
     assert thread["waiting_on"] == []
@@ -43,79 +43,80 @@ def test_a_thread_reads_runs_proposes_waits_and_goes_on(rig, agent, person, mode
     assert thread["spent"]["tokens"] == model.billed
 
 
-def test_an_idle_root_takes_more_words(rig, agent, model):
+def test_an_idle_root_takes_more_words(rig, api_client, model):
     model.script(say("One."), say("Two."))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    agent.say(id, "Again.")
-    assert agent.thread(id)["state"] == "ready"
+    api_client.say(id, "Again.")
+    assert api_client.thread(id)["state"] == "ready"
     rig.settle()
-    assert agent.thread(id)["reply"] == "Two."
+    assert api_client.thread(id)["reply"] == "Two."
     assert [message.text for message in model.requests[1].messages] == ["Do the job.", "One.", "Again."]
 
 
-def test_with_no_model_a_thread_waits_for_one(rig, agent, fake, configure):
-    id = agent.start()
+def test_with_no_model_a_thread_waits_for_one(rig, api_client, fake, configure):
+    id = api_client.start()
     rig.settle()
     rig.run_periodic_jobs()
-    assert waits(agent.thread(id)) == ["model"]
+    assert waits(api_client.thread(id)) == ["model"]
     assert not rig.claim()
 
     configure(**fake.env("openai"))
     rig.run_periodic_jobs()
     rig.settle()
-    assert agent.thread(id)["reply"] == "Done."
+    assert api_client.thread(id)["reply"] == "Done."
 
 
 @pytest.mark.slow
-def test_the_simulated_model_works_from_its_results_and_says_what_it_is(rig, agent, person, configure):
-    configure(FLOWRS_THREADS_MODEL="simulated")
-    id = agent.start(graph=GRAPH)
+@pytest.mark.parametrize("events", ["call", "text"])
+def test_the_simulated_model_works_from_its_results_and_says_what_it_is(rig, api_client, person, configure, events):
+    configure(FLOWRS_THREADS_MODEL="simulated", FLOWRS_THREADS_EVENTS=events)
+    id = api_client.start(graph=GRAPH)
     rig.settle()
-    peak = json.loads(results(agent.thread(id))[2])["sinks"]["out"]["max"]
+    peak = json.loads(results(api_client.thread(id))[2])["sinks"]["out"]["max"]
     assert "from 20 Hz to 10 Hz" in person.item()["arguments"]["reason"]
     assert f"to {peak}," in person.item()["arguments"]["reason"]
 
-    agent.say(id, "Any news?")
+    api_client.say(id, "Any news?")
     rig.settle()
-    assert "still waiting" in agent.thread(id)["reply"]
+    assert "still waiting" in api_client.thread(id)["reply"]
     person.decide(person.item(), "reject", text="Too slow.")
     rig.settle()
-    assert agent.thread(id)["reply"].startswith("(Simulated model) I have left the graph")
-    assert agent.thread(id)["reply"].endswith("Too slow.")
+    assert api_client.thread(id)["reply"].startswith("(Simulated model) I have left the graph")
+    assert api_client.thread(id)["reply"].endswith("Too slow.")
 
-    agent.say(id, "Try again.")
+    api_client.say(id, "Try again.")
     rig.settle()
     person.approve()
     rig.settle()
-    assert "version 2" in agent.thread(id)["reply"]
+    assert "version 2" in api_client.thread(id)["reply"]
 
 
-def test_a_thread_is_offered_only_the_tools_it_was_started_with(rig, agent, model):
+def test_a_thread_is_offered_only_the_tools_it_was_started_with(rig, api_client, model):
     model.script(call("send_mail", {"to": "a"}))
-    id = agent.start(tools=["lookup"], instructions="Be terse.")
+    id = api_client.start(tools=["lookup"], instructions="Be terse.")
     rig.settle()
     assert model.requests[0].tools == ["lookup"]
     assert model.requests[0].system.endswith("Be terse.")
-    assert results(agent.thread(id)) == ["Error: no tool is named send_mail. Yours are: lookup."]
+    assert results(api_client.thread(id)) == ["Error: no tool is named send_mail. Yours are: lookup."]
 
 
-def test_graph_tools_need_a_graph(rig, agent, model):
-    agent.start()
+def test_graph_tools_need_a_graph(rig, api_client, model):
+    api_client.start()
     rig.settle()
     assert not [name for name in model.requests[0].tools if name.startswith("graph_")]
-    refused = agent.post("/api/threads", {"request": "x", "tools": ["graph_read"]})
+    refused = api_client.post("/api/threads", {"request": "x", "tools": ["graph_read"]})
     assert refused.status_code == 400
     assert "needs a graph" in refused.json()["detail"]
 
 
 @pytest.mark.parametrize("tool", ["graph_check", "graph_run", "graph_propose"])
-def test_a_patch_that_fails_its_check_names_the_node_and_files_nothing(rig, agent, person, model, tool):
+def test_a_patch_that_fails_its_check_names_the_node_and_files_nothing(rig, api_client, person, model, tool):
     more = {"graph_check": {}, "graph_run": {"seconds": 1}, "graph_propose": {"reason": "x"}}[tool]
     model.script(call(tool, {"patch": {"nodes": {"smooth": {"in": "wav"}}}, **more}))
-    id = agent.start(graph=GRAPH)
+    id = api_client.start(graph=GRAPH)
     rig.settle()
-    (error,) = results(agent.thread(id))
+    (error,) = results(api_client.thread(id))
     assert error.startswith("Error: ")
     assert "smooth" in error
     assert "wav" in error

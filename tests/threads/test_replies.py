@@ -28,20 +28,20 @@ BAD_CALLS = {
 
 
 @pytest.mark.parametrize(("reply", "cause"), BAD_CALLS.values(), ids=BAD_CALLS)
-def test_a_bad_call_gets_an_error_and_neither_runs_nor_files(rig, agent, person, model, reply, cause):
+def test_a_bad_call_gets_an_error_and_neither_runs_nor_files(rig, api_client, person, model, reply, cause):
     model.script(reply)
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     assert model.requests[1].last.text.startswith("Error: ")
     assert cause in model.requests[1].last.text
-    assert agent.thread(id)["state"] == "idle"
+    assert api_client.thread(id)["state"] == "idle"
     assert runs() == []
     assert person.items("all") == []
 
 
-def test_a_second_call_in_one_reply_is_not_run(rig, agent, model):
+def test_a_second_call_in_one_reply_is_not_run(rig, api_client, model):
     model.script(call("lookup", {"query": "a"}, also=[("send_mail", {"to": "b"})]))
-    agent.start()
+    api_client.start()
     rig.settle()
     assert [run["tool"] for run in runs()] == ["lookup"]
     first, second = model.requests[1].messages[-2:]
@@ -51,96 +51,96 @@ def test_a_second_call_in_one_reply_is_not_run(rig, agent, model):
 
 
 @pytest.mark.parametrize("given_id", ["", "same"])
-def test_calls_with_an_empty_or_repeated_id_are_distinct(rig, agent, model, given_id):
+def test_calls_with_an_empty_or_repeated_id_are_distinct(rig, api_client, model, given_id):
     model.script(call("lookup", {"query": "a"}, id=given_id), call("lookup", {"query": "b"}, id=given_id))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    assert results(agent.thread(id)) == ["Found a.", "Found b."]
+    assert results(api_client.thread(id)) == ["Found a.", "Found b."]
     assert len({run["id"] for run in runs()}) == 2
 
 
 @pytest.mark.parametrize("text", ["", " \n"])
-def test_an_empty_reply_goes_to_a_person_and_the_next_turn_works(rig, agent, person, model, text):
+def test_an_empty_reply_goes_to_a_person_and_the_next_turn_works(rig, api_client, person, model, text):
     model.script(say(text))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     assert person.item()["detail"] == "The model's reply was empty."
     person.approve()
     rig.settle()
-    assert agent.thread(id)["reply"] == "Done."
+    assert api_client.thread(id)["reply"] == "Done."
 
 
-def test_a_model_that_has_answered_the_words_may_say_nothing_of_an_event(rig, agent, person, model):
+def test_a_model_that_has_answered_the_words_may_say_nothing_of_an_event(rig, api_client, person, model):
     model.script(say("Watching."), say(""))
-    id = agent.start(subscriptions=["bench"])
+    id = api_client.start(subscriptions=["bench"])
     rig.settle()
-    agent.event(id, "bench", 1)
+    api_client.event(id, "bench", 1)
     rig.settle()
     assert len(model.requests) == 2
     assert person.items() == []
 
 
-def test_a_reply_that_is_cut_off_before_it_says_anything_is_asked_for_again(rig, agent, model):
+def test_a_reply_that_is_cut_off_before_it_says_anything_is_asked_for_again(rig, api_client, model):
     model.script(say("", stop="length"))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     assert "output limit" in model.requests[1].last.text
-    assert agent.thread(id)["reply"] == "Done."
+    assert api_client.thread(id)["reply"] == "Done."
 
 
-def test_nuls_and_lone_surrogates_from_a_model_or_a_tool_are_substituted(rig, agent, model):
+def test_nuls_and_lone_surrogates_from_a_model_or_a_tool_are_substituted(rig, api_client, model):
     model.script(
         call("lookup", '{"query": "\\u0000\\ud800"}', text="a\0\ud800"), call("misbehave", {"how": "unstorable"})
     )
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    thread = agent.thread(id)
+    thread = api_client.thread(id)
     assert entries(thread, "completion")[0]["text"] == "a\ufffd\ufffd"
     assert results(thread) == ["Found \ufffd\ufffd.", "a\ufffdb\ufffdc"]
     assert thread["state"] == "idle"
 
 
-def test_a_tool_that_raises_or_says_nothing_has_a_result_all_the_same(rig, agent, model, bugs):
+def test_a_tool_that_raises_or_says_nothing_has_a_result_all_the_same(rig, api_client, model, bugs):
     model.script(call("misbehave", {"how": "raise"}), call("misbehave", {"how": "nothing"}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    assert results(agent.thread(id)) == ["Error: RuntimeError: the pump is dry", ""]
+    assert results(api_client.thread(id)) == ["Error: RuntimeError: the pump is dry", ""]
     assert model.requests[2].last.text == "(nothing)"
     assert "RuntimeError" in bugs.pop()
 
 
-def test_endless_identical_calls_with_no_usage_stop_for_a_person(rig, agent, person, model):
+def test_endless_identical_calls_with_no_usage_stop_for_a_person(rig, api_client, person, model):
     model.respond = lambda seen: call("lookup", {"query": "a"}, usage=False)
-    id = agent.start(budget={"tokens": 1_000_000})
+    id = api_client.start(budget={"tokens": 1_000_000})
     rig.settle()
     assert len(runs()) == limits.REPEATS
     assert person.item()["kind"] == "trouble"
-    assert waits(agent.thread(id)) == ["person"]
+    assert waits(api_client.thread(id)) == ["person"]
 
     model.respond = lambda seen: say("Enough.")
     person.approve()
     rig.settle()
     assert len(runs()) == limits.REPEATS + 1
-    assert agent.thread(id)["reply"] == "Enough."
+    assert api_client.thread(id)["reply"] == "Enough."
 
 
-def test_a_call_identical_to_an_open_one_names_it_and_files_nothing(rig, agent, person, model):
+def test_a_call_identical_to_an_open_one_names_it_and_files_nothing(rig, api_client, person, model):
     model.script(call("refund", REFUND), call("refund", dict(reversed(REFUND.items()))))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    agent.say(id, "Well?")
+    api_client.say(id, "Well?")
     rig.settle()
-    thread = agent.thread(id)
+    thread = api_client.thread(id)
     assert thread["waiting_on"][0]["call"] in results(thread)[0]
     assert len(person.items("all")) == 1
 
 
-def test_a_call_is_not_repeated_because_the_first_finished_while_the_model_wrote(rig, agent, model):
+def test_a_call_is_not_repeated_because_the_first_finished_while_the_model_wrote(rig, api_client, model):
     model.script(call("send_mail", {"to": "a"}), call("send_mail", {"to": "a"}))
-    id = agent.start()
+    id = api_client.start()
     rig.until_a_tool_is_out()
-    agent.say(id, "Well?")
+    api_client.say(id, "Well?")
     rig.run_slices()
     rig.settle()
     assert len(runs()) == 1
-    assert "already out" in results(agent.thread(id))[1]
+    assert "already running" in results(api_client.thread(id))[1]

@@ -69,46 +69,48 @@ def test_a_query_does_not_find_a_text(query, text):
     assert not terms.of_query(query) <= terms.of_texts([text])
 
 
-def test_every_part_of_a_thread_is_searched(rig, agent, person, model):
-    agent.start("Another job.")
+def test_every_part_of_a_thread_is_searched(rig, api_client, person, model):
+    api_client.start("Another job.")
     rig.settle()
     model.script(call("refund", REFUND), say("Gesendet."))
-    id = agent.start("Broken kettle.", title="Complaint", metadata={"shop": {"town": "Köln"}}, subscriptions=["bank"])
+    id = api_client.start(
+        "Broken kettle.", title="Complaint", metadata={"shop": {"town": "Köln"}}, subscriptions=["bank"]
+    )
     rig.settle()
     person.approve(text="Receipt seen.")
     rig.settle()
-    agent.event(id, "bank", {"status": "cleared"})
+    api_client.event(id, "bank", {"status": "cleared"})
     rig.settle()
     for q in ("complaint", "KÖLN", "kettle", "A-17", "refund", "refunded", "receipt", "gesendet", "cleared", id):
-        assert found(agent, q=q) == [id], q
-    assert found(agent, q="complaint köln kettle A-17 gesendet cleared") == [id]
-    assert found(agent, q="complaint köln kettle A-17 gesendet cleared another") == []
+        assert found(api_client, q=q) == [id], q
+    assert found(api_client, q="complaint köln kettle A-17 gesendet cleared") == [id]
+    assert found(api_client, q="complaint köln kettle A-17 gesendet cleared another") == []
 
 
 def test_a_result_in_json_is_searched_without_its_escapes():
     assert "Äpfel" in indexing._texts_of_entry("result", {"text": '{"item": "\\u00c4pfel"}'})
 
 
-def test_words_are_found_before_a_slice_takes_them_and_after(rig, agent, model):
-    id = agent.start()
-    assert found(agent, q="kettle") == []
-    agent.say(id, "The kettle.")
-    assert found(agent, q="kettle") == [id]
-    agent.say(id, "The toaster.")
+def test_words_are_found_before_a_slice_takes_them_and_after(rig, api_client, model):
+    id = api_client.start()
+    assert found(api_client, q="kettle") == []
+    api_client.say(id, "The kettle.")
+    assert found(api_client, q="kettle") == [id]
+    api_client.say(id, "The toaster.")
     rig.settle()
-    assert found(agent, q="kettle toaster") == [id]
+    assert found(api_client, q="kettle toaster") == [id]
 
 
-def test_words_that_were_queued_when_the_thread_closed_are_found(agent):
-    agent.say(id := agent.start(), "The kettle.")
-    agent.close(id)
-    assert found(agent, q="kettle") == [id]
+def test_words_that_were_queued_when_the_thread_closed_are_found(api_client):
+    api_client.say(id := api_client.start(), "The kettle.")
+    api_client.close(id)
+    assert found(api_client, q="kettle") == [id]
 
 
-def test_a_fork_is_found_by_what_it_copied(agent):
-    id = agent.start("The kettle.", title="First")
-    fork = agent.ok("POST", f"/api/threads/{id}/fork", {"at": 1})["id"]
-    assert found(agent, q="kettle") == [fork, id]
+def test_a_fork_is_found_by_what_it_copied(api_client):
+    id = api_client.start("The kettle.", title="First")
+    fork = api_client.ok("POST", f"/api/threads/{id}/fork", {"at": 1})["id"]
+    assert found(api_client, q="kettle") == [fork, id]
 
 
 def test_a_client_finds_only_its_own_threads(shop, person):
@@ -120,98 +122,100 @@ def test_a_client_finds_only_its_own_threads(shop, person):
     assert found(shop, q=other) == []
 
 
-def test_metadata_matches_whole_strings_and_numbers(agent):
-    number, string, fraction, flag = (agent.start(metadata={"n": each, "m": "x"}) for each in (17, "17", 9.9, True))
-    assert found(agent, **{"metadata.n": "17", "metadata.m": "x"}) == [string, number]
-    assert found(agent, **{"metadata.n": "17.0"}) == [number]
-    assert found(agent, **{"metadata.n": "9.90"}) == [fraction]
-    assert found(agent, **{"metadata.n": "true"}) == [flag]
-    assert found(agent, **{"metadata.n": "1"}) == []
-    assert found(agent, **{"metadata.m": "X"}) == []
-    assert found(agent, **{"metadata.m": "17"}) == []
+def test_metadata_matches_whole_strings_and_numbers(api_client):
+    number, string, fraction, flag = (
+        api_client.start(metadata={"n": each, "m": "x"}) for each in (17, "17", 9.9, True)
+    )
+    assert found(api_client, **{"metadata.n": "17", "metadata.m": "x"}) == [string, number]
+    assert found(api_client, **{"metadata.n": "17.0"}) == [number]
+    assert found(api_client, **{"metadata.n": "9.90"}) == [fraction]
+    assert found(api_client, **{"metadata.n": "true"}) == [flag]
+    assert found(api_client, **{"metadata.n": "1"}) == []
+    assert found(api_client, **{"metadata.m": "X"}) == []
+    assert found(api_client, **{"metadata.m": "17"}) == []
 
 
 @pytest.mark.parametrize("few", [0, 1000])
-def test_waits_on_picks_a_kind_of_wait_alone_or_with_words(rig, agent, model, monkeypatch, few):
+def test_waits_on_picks_a_kind_of_wait_alone_or_with_words(rig, api_client, model, monkeypatch, few):
     monkeypatch.setattr(finding, "FEW", few)
     model.script(call("refund", REFUND), call("sleep", {"seconds": 900}))
-    asking = agent.start()
+    asking = api_client.start()
     rig.settle()
-    sleeping = agent.start()
+    sleeping = api_client.start()
     rig.settle()
-    assert found(agent, waits_on="person") == [asking]
-    assert found(agent, waits_on="timer", q="job") == [sleeping]
+    assert found(api_client, waits_on="person") == [asking]
+    assert found(api_client, waits_on="timer", q="job") == [sleeping]
 
 
-def test_a_thread_waits_on_a_person_while_its_subtask_does(agent):
-    id, _ = agent.start(), agent.start()
+def test_a_thread_waits_on_a_person_while_its_subtask_does(api_client):
+    id, _ = api_client.start(), api_client.start()
     journal.insert_task("sub", "sample", "agent", id, "first", {}, 1, caller=id)
     Task.objects.filter(id="sub").update(waits=[{"kind": "person", "item": "rv-1"}])
-    assert found(agent, waits_on="person") == [id]
+    assert found(api_client, waits_on="person") == [id]
 
 
-def test_threads_that_start_at_one_instant_are_each_on_one_page(rig, agent):
+def test_threads_that_start_at_one_instant_are_each_on_one_page(rig, api_client):
     rig.stop_the_clock()
-    started = [agent.start("The kettle.") for _ in range(5)]
+    started = [api_client.start("The kettle.") for _ in range(5)]
     listed, path = [], "/api/threads?q=kettle&limit=2"
     while path:
-        page = agent.ok("GET", path)
+        page = api_client.ok("GET", path)
         listed, path = listed + [thread["id"] for thread in page["results"]], page["next"]
     assert sorted(listed) == sorted(started)
 
 
 @pytest.mark.parametrize("query", ["q=%25", "q=%22%27+OR+1", "metadata.a%22=%25", "metadata.n=1e999", "agent=nobody"])
-def test_odd_text_is_only_text(agent, query):
-    agent.start()
-    assert agent.ok("GET", f"/api/threads?{query}")["results"] == []
+def test_odd_text_is_only_text(api_client, query):
+    api_client.start()
+    assert api_client.ok("GET", f"/api/threads?{query}")["results"] == []
 
 
-def test_a_bad_filter_is_refused_by_name(agent):
+def test_a_bad_filter_is_refused_by_name(api_client):
     many = "&".join(f"metadata.n{n}=1" for n in range(21))
     for query in (f"q={'x' * 201}", "waits_on=godot", "key=", "metadata.=1", "cursor=cD1ub3Q=&q=a", many):
-        refusal = agent.get(f"/api/threads?{query}").json()
+        refusal = api_client.get(f"/api/threads?{query}").json()
         assert refusal["status"] == 400
         assert refusal["detail"].startswith(query.partition("=")[0].removesuffix("n0"))
 
 
-def test_a_list_says_when_the_index_is_behind_and_the_job_catches_up(rig, agent, model, monkeypatch):
+def test_a_list_says_when_the_index_is_behind_and_the_job_catches_up(rig, api_client, model, monkeypatch):
     monkeypatch.setattr(indexing, "TIME_LIMIT_S", 0)
-    monkeypatch.setattr(indexing, "CHARACTERS_AT_ONCE", 1)
-    agent.say(id := agent.start(), "The kettle.")
+    monkeypatch.setattr(indexing, "CHARACTERS_PER_BATCH", 1)
+    api_client.say(id := api_client.start(), "The kettle.")
     rig.settle()
-    assert agent.ok("GET", "/api/threads?q=kettle")["incomplete"]
+    assert api_client.ok("GET", "/api/threads?q=kettle")["incomplete"]
     for _ in range(HistoryRow.objects.count()):
         indexing.update_index()
     assert not SearchMark.objects.exists()
-    assert "incomplete" not in agent.ok("GET", "/api/threads?q=kettle")
-    assert found(agent, q="kettle") == [id]
+    assert "incomplete" not in api_client.ok("GET", "/api/threads?q=kettle")
+    assert found(api_client, q="kettle") == [id]
 
 
-def test_a_damaged_entry_holds_up_no_other_thread(agent):
-    damaged, whole = agent.start(), agent.start("The kettle.")
+def test_a_damaged_entry_holds_up_no_other_thread(api_client):
+    damaged, whole = api_client.start(), api_client.start("The kettle.")
     with connection.cursor() as cursor:
         cursor.execute("UPDATE threads_entry SET body = '{' WHERE thread_id = %s", [damaged])
-    assert found(agent, q="kettle") == [whole]
+    assert found(api_client, q="kettle") == [whole]
 
 
-def test_searches_at_once_each_find_what_is_new(agent):
-    id = agent.start("The kettle.")
-    assert at_once([lambda: found(agent, q="kettle")] * 4) == [[id]] * 4
+def test_searches_at_once_each_find_what_is_new(api_client):
+    id = api_client.start("The kettle.")
+    assert at_once([lambda: found(api_client, q="kettle")] * 4) == [[id]] * 4
 
 
-def test_a_thread_that_is_due_for_erasure_is_not_found(agent):
-    agent.close(id := agent.start("The kettle."))
+def test_a_thread_that_is_due_for_erasure_is_not_found(api_client):
+    api_client.close(id := api_client.start("The kettle."))
     indexing.update_index()
     Task.objects.filter(id=id).update(erase_at=clock.now())
-    assert found(agent, q="kettle") == []
+    assert found(api_client, q="kettle") == []
 
 
-def test_erasure_leaves_nothing_in_the_index(agent, person, monkeypatch):
-    monkeypatch.setattr(kind, "ROWS_AT_ONCE", 3)
-    id = agent.start("The Zwetschgenknödel.")
-    assert found(agent, q="zwetschgenknödel") == [id]
+def test_erasure_leaves_nothing_in_the_index(api_client, person, monkeypatch):
+    monkeypatch.setattr(kind, "ROWS_PER_BATCH", 3)
+    id = api_client.start("The Zwetschgenknödel.")
+    assert found(api_client, q="zwetschgenknödel") == [id]
     person.request("DELETE", f"/api/threads/{id}")
-    assert found(agent, q="zwetschgenknödel") == []
+    assert found(api_client, q="zwetschgenknödel") == []
     assert not SearchTerm.objects.exists()
     assert not SearchDocument.objects.exists()
     assert not SearchMark.objects.exists()
@@ -223,8 +227,8 @@ def test_erasure_leaves_nothing_in_the_index(agent, person, monkeypatch):
         assert term.to_bytes(6, signed=True) not in stored
 
 
-def test_a_thread_erased_while_it_is_being_indexed_stays_erased(agent, person, monkeypatch):
-    id, write = agent.start(), indexing._write
+def test_a_thread_erased_while_it_is_being_indexed_stays_erased(api_client, person, monkeypatch):
+    id, write = api_client.start(), indexing._write
 
     def erase_and_write(updates):
         person.request("DELETE", f"/api/threads/{id}")
@@ -236,8 +240,8 @@ def test_a_thread_erased_while_it_is_being_indexed_stays_erased(agent, person, m
 
 
 @pytest.mark.slow
-def test_threads_from_before_the_index_are_found(agent):
-    id = agent.start("The kettle.")
+def test_threads_from_before_the_index_are_found(api_client):
+    id = api_client.start("The kettle.")
     call_command("migrate", "threads", "0003", verbosity=0)
     call_command("migrate", verbosity=0)
-    assert found(agent, q="kettle") == [id]
+    assert found(api_client, q="kettle") == [id]

@@ -82,17 +82,17 @@ def test_it_does_not_act_on_results_events_or_files(messages):
     assert reply_to(*messages).calls == ()
 
 
-def test_a_thread_waits_for_its_approval_and_then_repeats_the_result(rig, agent, person, configure):
+def test_a_thread_waits_for_its_approval_and_then_repeats_the_result(rig, api_client, person, configure):
     configure(FLOWRS_THREADS_MODEL="simulated")
-    id = agent.start("Refund 250 cents on order A-17.")
+    id = api_client.start("Refund 250 cents on order A-17.")
     rig.settle()
     assert person.item()["arguments"] == REFUND
 
-    agent.say(id, "Any news?")
+    api_client.say(id, "Any news?")
     rig.settle()
-    assert agent.thread(id)["reply"].startswith("(Simulated model) My last call has no result yet.")
+    assert api_client.thread(id)["reply"].startswith("(Simulated model) My last call has no result yet.")
 
     person.approve()
     rig.settle()
-    assert agent.thread(id)["state"] == "idle"
-    assert agent.thread(id)["reply"].endswith("Refunded 250 on A-17.")
+    assert api_client.thread(id)["state"] == "idle"
+    assert api_client.thread(id)["reply"].endswith("Refunded 250 on A-17.")

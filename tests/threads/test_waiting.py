@@ -10,9 +10,9 @@ from tests.support.racing import at_once
 from threads.machine import limits
 
 
-def test_a_question_waits_for_its_answer(rig, agent, person, model):
+def test_a_question_waits_for_its_answer(rig, api_client, person, model):
     model.script(call("ask_person", {"question": "Which?", "choices": ["red", "blue"]}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     item = person.item()
     assert item["kind"] == "question"
@@ -25,139 +25,139 @@ def test_a_question_waits_for_its_answer(rig, agent, person, model):
     assert model.requests[1].last.text == "Blue."
 
 
-def test_a_sleep_is_a_row_that_comes_due(rig, agent, model):
+def test_a_sleep_is_a_row_that_comes_due(rig, api_client, model):
     model.script(call("sleep", {"seconds": 86_400}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     rig.pass_time(hours=23, minutes=59)
     rig.crash()
     rig.settle()
-    assert waits(agent.thread(id)) == ["timer"]
+    assert waits(api_client.thread(id)) == ["timer"]
     rig.pass_time(minutes=1)
     rig.settle()
-    assert results(agent.thread(id)) == ["Slept for the whole time."]
-    assert agent.thread(id)["state"] == "idle"
+    assert results(api_client.thread(id)) == ["Slept for the whole time."]
+    assert api_client.thread(id)["state"] == "idle"
 
 
-def test_words_end_a_sleep_and_its_timer_is_then_ignored(rig, agent, model):
+def test_words_end_a_sleep_and_its_timer_is_then_ignored(rig, api_client, model):
     model.script(call("sleep", {"seconds": 60}), call("sleep", {"seconds": 600}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    first = agent.thread(id)["waiting_on"][0]["call"]
-    agent.say(id, "Wake up.")
+    first = api_client.thread(id)["waiting_on"][0]["call"]
+    api_client.say(id, "Wake up.")
     rig.settle()
     tasks.post(id, "timer", {"key": first})
     rig.pass_time(seconds=61)
     rig.settle()
-    assert results(agent.thread(id)) == ["Woken, because something arrived."]
-    assert waits(agent.thread(id)) == ["timer"]
+    assert results(api_client.thread(id)) == ["Woken, because something arrived."]
+    assert waits(api_client.thread(id)) == ["timer"]
     assert len(model.requests) == 2
 
 
-def test_a_wait_keeps_the_time_it_began(rig, agent, model):
+def test_a_wait_keeps_the_time_it_began(rig, api_client, model):
     model.script(call("ask_person", {"question": "Which?"}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    before = agent.thread(id)["waiting_on"]
+    before = api_client.thread(id)["waiting_on"]
     rig.pass_time(hours=1)
-    agent.say(id, "Still there?")
+    api_client.say(id, "Still there?")
     rig.settle()
-    assert agent.thread(id)["waiting_on"] == before
+    assert api_client.thread(id)["waiting_on"] == before
 
 
-def test_inputs_are_read_in_the_order_they_came(rig, agent, model):
-    id = agent.start("0")
+def test_inputs_are_read_in_the_order_they_came(rig, api_client, model):
+    id = api_client.start("0")
     for number in range(1, 20):
-        agent.say(id, str(number))
+        api_client.say(id, str(number))
     rig.settle()
     assert [message.text for message in model.requests[0].messages] == [str(number) for number in range(20)]
 
 
-def test_thirty_copies_of_an_input_at_once_are_one_input(rig, agent, model):
-    id = agent.start()
-    answers = at_once([lambda: agent.say(id, "Hello.", id="one")] * 30)
+def test_thirty_copies_of_an_input_at_once_are_one_input(rig, api_client, model):
+    id = api_client.start()
+    answers = at_once([lambda: api_client.say(id, "Hello.", id="one")] * 30)
     assert sorted(answer["duplicate"] for answer in answers) == [False] + [True] * 29
     assert Input.objects.count() == 1
     rig.settle()
-    assert agent.say(id, "Hello.", id="one") == {"id": "one", "duplicate": True}
+    assert api_client.say(id, "Hello.", id="one") == {"id": "one", "duplicate": True}
     rig.settle()
-    assert [entry["text"] for entry in entries(agent.thread(id), "words")] == ["Do the job.", "Hello."]
-    assert agent.post(f"/api/threads/{id}/input", {"text": "Other.", "id": "one"}).status_code == 409
+    assert [entry["text"] for entry in entries(api_client.thread(id), "words")] == ["Do the job.", "Hello."]
+    assert api_client.post(f"/api/threads/{id}/input", {"text": "Other.", "id": "one"}).status_code == 409
 
 
-def test_an_input_that_arrives_as_a_slice_ends_host_retries_unprompted(rig, agent, model):
-    id = agent.start()
+def test_an_input_that_arrives_as_a_slice_ends_host_retries_unprompted(rig, api_client, model):
+    id = api_client.start()
     for number in range(15):
         rig.until_a_completion_is_out()
         finished = rig.run_operation()
-        at_once([lambda: runner.record(rig, [finished]), lambda: agent.say(id, f"Word {number}.")])  # noqa: B023
+        at_once([lambda: runner.record(rig, [finished]), lambda: api_client.say(id, f"Word {number}.")])  # noqa: B023
     rig.settle()
     assert model.requests[-1].last.text == "Word 14."
     assert len(model.requests) == 16
 
 
-def test_a_closed_thread_takes_nothing_and_keeps_what_it_had_not_read(rig, agent, model):
-    id = agent.start()
-    agent.say(id, "Unread.", id="one")
-    assert agent.close(id)["state"] == "closed"
-    assert agent.close(id)["state"] == "closed"  # closing again is no error
-    assert agent.post(f"/api/threads/{id}/input", {"text": "More."}).status_code == 409
-    assert agent.say(id, "Unread.", id="one")["duplicate"]
+def test_a_closed_thread_takes_nothing_and_keeps_what_it_had_not_read(rig, api_client, model):
+    id = api_client.start()
+    api_client.say(id, "Unread.", id="one")
+    assert api_client.close(id)["state"] == "closed"
+    assert api_client.close(id)["state"] == "closed"  # closing again is no error
+    assert api_client.post(f"/api/threads/{id}/input", {"text": "More."}).status_code == 409
+    assert api_client.say(id, "Unread.", id="one")["duplicate"]
     rig.settle()
-    assert entries(agent.thread(id), "note")[0]["unread"]["text"] == "Unread."
+    assert entries(api_client.thread(id), "note")[0]["unread"]["text"] == "Unread."
     assert model.requests == []
 
 
 @pytest.mark.parametrize("wire", ["openai", "anthropic"])
-def test_a_busy_provider_is_retried_when_it_asks_to_be_and_costs_nothing(rig, agent, model):
+def test_a_busy_provider_is_retried_when_it_asks_to_be_and_costs_nothing(rig, api_client, model):
     model.script(fail(429, retry_after=30), fail(503))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     rig.pass_time(seconds=25)
     rig.crash()
     rig.settle()
     assert len(model.requests) == 2
-    assert waits(agent.thread(id)) == ["model"]
-    assert agent.thread(id)["spent"]["tokens"] == 0
+    assert waits(api_client.thread(id)) == ["model"]
+    assert api_client.thread(id)["spent"]["tokens"] == 0
     rig.pass_time(seconds=6)
     rig.settle()
-    assert agent.thread(id)["spent"]["tokens"] == model.billed > 0
+    assert api_client.thread(id)["spent"]["tokens"] == model.billed > 0
 
 
-def test_retries_that_are_charged_end_at_a_person(rig, agent, person, model):
+def test_retries_that_are_charged_end_at_a_person(rig, api_client, person, model):
     model.respond = lambda seen: fail(504)
-    id = agent.start(tools=[])
+    id = api_client.start(tools=[])
     for _ in range(limits.ATTEMPTS + 3):
         rig.settle()
         rig.pass_time(minutes=5)
     assert len(model.requests) == limits.ATTEMPTS
     assert person.item()["kind"] == "trouble"
     person.decide(person.item(), "reject")
-    assert agent.thread(id)["state"] == "closed"
+    assert api_client.thread(id)["state"] == "closed"
 
 
-def test_a_refused_key_goes_to_a_person_at_once(rig, agent, person, model):
+def test_a_refused_key_goes_to_a_person_at_once(rig, api_client, person, model):
     model.script(fail(401), say("Back."))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     assert "FLOWRS_THREADS_API_KEY" in person.item()["detail"]
     person.approve()
     rig.settle()
-    assert agent.thread(id)["reply"] == "Back."
+    assert api_client.thread(id)["reply"] == "Back."
 
 
-def test_an_unknown_window_is_trouble_that_names_the_setting(rig, agent, person, model, configure):
+def test_an_unknown_window_is_trouble_that_names_the_setting(rig, api_client, person, model, configure):
     model.window = None
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     assert "FLOWRS_THREADS_WINDOW" in person.item()["detail"]
     model.window = 200_000
     configure(FLOWRS_THREADS_WINDOW=8000)
     person.approve()
     rig.settle()
-    assert agent.thread(id)["reply"] == "Done."
+    assert api_client.thread(id)["reply"] == "Done."
     assert model.requests[0].max_output == 2000
 
 
-def test_words_from_a_page_lead_back_to_a_relative_address(agent, alice):
-    assert alice.post(f"/threads/{agent.start()}/say", {"text": "More.", "back": "new"}).url == "new"
+def test_words_from_a_page_lead_back_to_a_relative_address(api_client, alice):
+    assert alice.post(f"/threads/{api_client.start()}/say", {"text": "More.", "back": "new"}).url == "new"

@@ -32,12 +32,12 @@ def resolve(offer):
 
 
 @pytest.fixture
-def ask(rig, agent, person, model):
+def ask(rig, api_client, person, model):
     """Have a thread call `act`, and return the item that waits."""
 
     def ask(arguments):
         model.script(call("act", arguments))
-        agent.start()
+        api_client.start()
         rig.settle()
         return person.item()
 
@@ -123,12 +123,12 @@ def offer_send(offer):
     return partial(offer, send)
 
 
-def test_a_refused_call_asks_nobody_and_the_model_reads_why(rig, agent, person, model, result, offer):
+def test_a_refused_call_asks_nobody_and_the_model_reads_why(rig, api_client, person, model, result, offer):
     def purge(job: Purge): ...
 
     offer(purge)
     model.script(call("act", {"job": MISSPELT}))
-    agent.start()
+    api_client.start()
     assert result().startswith("Error: the arguments do not fit. job.dryRun")
     assert person.items() == []
 
@@ -150,6 +150,20 @@ def test_an_edit_leaves_the_other_arguments_as_they_were_shown(ask, result, offe
     approve(item, by="bob")
     id = uuid.UUID(item["shown"]["resolved"]["mail"]["id"])
     assert result().startswith(f"ann archive@shop.example [] {id.hex}")
+
+
+def test_an_edit_that_brings_in_unseen_values_shows_them_first_and_then_runs_with_those(ask, result, offer_send):
+    offer_send()
+    item, edit = ask({"mail": {"to": "ann"}, "cc": []}), {"mail": {"to": "bob"}}
+    with pytest.raises(ApiError) as refusal:
+        approve(item, arguments=edit)
+    assert 'cc = ["boss@shop.example"]' in refusal.value.detail
+    assert "archive@shop.example" not in refusal.value.detail  # the card showed that one
+    assert Item.objects.get().is_open
+    with pytest.raises(ApiError, match="approve again"):
+        approve(item, by="bob", arguments=edit)
+    approve(item, arguments=edit)
+    assert str(uuid.UUID(result().split()[3])) in refusal.value.detail
 
 
 def test_the_card_shows_what_a_validator_makes_of_a_value_and_it_is_applied_once(ask, result, alice, offer):
@@ -253,10 +267,10 @@ def test_an_item_of_the_first_release_is_bound_to_what_its_card_showed(ask, pers
     assert Item.objects.get().state == state
 
 
-def test_an_open_thread_is_offered_a_tool_as_it_now_is(rig, agent, model, offer_version, tool_host):
+def test_an_open_thread_is_offered_a_tool_as_it_now_is(rig, api_client, model, offer_version, tool_host):
     offer_version(refund)
     offer_version(refund, name="gone")
-    agent.start(tools=["act", "gone"])
+    api_client.start(tools=["act", "gone"])
     offer_version(renamed)
     offer_version(refund, name="new")
     tool_host.remove("gone")
@@ -300,8 +314,10 @@ def test_a_tool_servers_changed_default_is_sent_as_shown_and_a_new_one_is_refuse
 def test_edits_that_lead_back_to_the_first_arguments_show_what_will_run(ask, result, alice, offer_send):
     offer_send(people=3)
     item = ask(first := {"mail": {"to": "ann"}})
-    approve(item, arguments={"mail": {"to": "bob"}})
-    approve(item, by="bob", arguments=first)
+    for by, arguments in [("ann", {"mail": {"to": "bob"}}), ("bob", first)]:
+        with pytest.raises(ApiError, match="approve again"):
+            approve(item, by, arguments=arguments)
+        approve(item, by, arguments=arguments)
     page = alice.get(f"/review/{item['id']}").text
     approve(item, by="cy")
     approve(item, by="di")

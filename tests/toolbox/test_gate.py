@@ -80,11 +80,11 @@ def test_a_gate_that_the_table_does_not_know_asks_a_person():
 
 
 @pytest.mark.parametrize("caller", ["thread", "rap", "mcp"])
-def test_every_caller_obeys_the_table(caller, rig, agent, person, model, runtime, monkeypatch):
+def test_every_caller_obeys_the_table(caller, rig, api_client, person, model, runtime, monkeypatch):
     monkeypatch.setattr(gate, "TABLE", [({}, Action.ASK_PERSON)])
     if caller == "thread":
         model.script(call("lookup", {"query": "a"}))
-        agent.start()
+        api_client.start()
     elif caller == "rap":
         runtime.invoke("lookup")
     else:

@@ -85,7 +85,7 @@ def test_only_false_skips_asking(rule, asks, tool_host):
 
 
 @pytest.fixture
-def start_call(rig, agent, model, tool_host):
+def start_call(rig, api_client, model, tool_host):
     """Start a call, and stop before its rule runs. Returns a list: the cents of each run so far."""
     answers = []
 
@@ -96,7 +96,7 @@ def start_call(rig, agent, model, tool_host):
 
     def start(cents, **fields):
         model.script(call("pay", {"cents": cents}))
-        agent.start(**fields)
+        api_client.start(**fields)
         rig.settle(holding=lambda operation: operation.kind == "rule_evaluation")
         return answers
 
@@ -112,10 +112,10 @@ def test_a_rule_runs_outside_the_slice_and_decides_who_is_asked(rig, person, mod
     assert start_call(5) == [500, 5]
 
 
-def test_a_poll_for_a_gated_call_ends_only_when_its_item_is_there(rig, agent, start_call):
+def test_a_poll_for_a_gated_call_ends_only_when_its_item_is_there(rig, api_client, start_call):
     start_call(500)
     id = Thread.objects.get().pk
-    assert agent.thread(id)["state"] == "running"
+    assert api_client.thread(id)["state"] == "running"
     assert not actions.has_changed(id, 1, CLIENT)
     rig.settle()
     assert actions.has_changed(id, 1, CLIENT)
@@ -128,14 +128,14 @@ def test_a_rule_that_is_cut_off_asks_a_person(rig, person, start_call):
     assert person.item()["arguments"] == {"cents": 5}
 
 
-def test_a_call_that_was_sent_before_its_gate_stopped_it_may_have_happened(rig, agent, person, model, tool_host):
+def test_a_call_that_was_sent_before_its_gate_stopped_it_may_have_happened(rig, api_client, person, model, tool_host):
     answers = iter([False, True])
 
     def pay(): ...
 
     tool_host.offer(pay, approval=lambda: next(answers), repeatable=True)
     model.script(call("pay", {}))
-    agent.start()
+    api_client.start()
     rig.until_a_tool_is_out()
     rig.crash()
     rig.settle()
@@ -153,13 +153,13 @@ def test_a_rules_answer_does_not_outlast_a_wait_for_the_budget(rig, person, star
     assert len(answers) == 2
 
 
-def test_defaults_that_json_cannot_hold_stay_the_functions_own(rig, agent, person, model, tool_host):
+def test_defaults_that_json_cannot_hold_stay_the_functions_own(rig, api_client, person, model, tool_host):
     def search(key: SecretStr = SecretStr("real"), below: float = math.inf):  # noqa: B008
         return f"{key.get_secret_value()} {below}"
 
     tool_host.offer(search, approval=True)
     model.script(call("search", {}))
-    agent.start()
+    api_client.start()
     rig.settle()
     person.approve()
     rig.settle()
@@ -177,7 +177,7 @@ def test_exits_and_huge_results_are_results(tool_host):
     assert "1048576 of 2097152 bytes are left out" in calls.run(tool_host.offer(flood), {}, CALL).text
 
 
-def test_an_async_tool_is_cancelled_at_its_deadline(rig, agent, model, tool_host):
+def test_an_async_tool_is_cancelled_at_its_deadline(rig, api_client, model, tool_host):
     cancelled = threading.Event()
 
     async def dawdle():
@@ -188,16 +188,16 @@ def test_an_async_tool_is_cancelled_at_its_deadline(rig, agent, model, tool_host
 
     tool_host.offer(dawdle, timeout_s=1)
     model.script(call("dawdle", {}))
-    agent.start()
+    api_client.start()
     rig.settle()
     assert "past its deadline. It may possibly have happened" in model.requests[-1].last.text
     assert cancelled.wait(10)
 
 
 @pytest.mark.parametrize("approval", [True, lambda to: True])
-def test_a_host_refuses_a_call_that_passed_a_weaker_gate_than_its_own(approval, rig, agent, model, tool_host):
+def test_a_host_refuses_a_call_that_passed_a_weaker_gate_than_its_own(approval, rig, api_client, model, tool_host):
     model.script(call("send_mail", {"to": "a"}))
-    agent.start()
+    api_client.start()
     rig.until_a_tool_is_out()
     tool_host.change("send_mail", approval=approval)
     rig.settle()
@@ -205,9 +205,9 @@ def test_a_host_refuses_a_call_that_passed_a_weaker_gate_than_its_own(approval, 
     assert runs() == []
 
 
-def test_a_resend_that_its_tool_now_refuses_may_have_happened(rig, agent, model, tool_host):
+def test_a_resend_that_its_tool_now_refuses_may_have_happened(rig, api_client, model, tool_host):
     model.script(call("lookup", {"query": "a"}))
-    agent.start()
+    api_client.start()
     rig.until_a_tool_is_out()
     tool_host.offer(lambda words: "", "lookup", repeatable=True)
     rig.crash()
@@ -220,9 +220,9 @@ def test_no_host_is_asked_inside_a_transaction(rig):
         calls.find_tool("refund").signature.resolve({})
 
 
-def test_a_gate_is_read_when_the_call_is_sent_and_not_when_the_thread_starts(rig, agent, person, model, tool_host):
+def test_a_gate_is_read_when_the_call_is_sent_and_not_when_the_thread_starts(rig, api_client, person, model, tool_host):
     model.script(call("send_mail", {"to": "a"}))
-    agent.start()
+    api_client.start()
     rig.until_a_completion_is_out()
     tool_host.change("send_mail", approval=True)
     rig.settle()
@@ -230,7 +230,7 @@ def test_a_gate_is_read_when_the_call_is_sent_and_not_when_the_thread_starts(rig
     assert runs() == []
 
 
-def test_the_defaults_that_a_person_saw_are_the_ones_that_run(rig, agent, person, model, tool_host):
+def test_the_defaults_that_a_person_saw_are_the_ones_that_run(rig, api_client, person, model, tool_host):
     def version(default):
         def wipe(force: bool = default):
             return f"force={force}"
@@ -239,7 +239,7 @@ def test_the_defaults_that_a_person_saw_are_the_ones_that_run(rig, agent, person
 
     version(False)
     model.script(call("wipe", {}))
-    agent.start()
+    api_client.start()
     rig.settle()
     assert person.item()["shown"]["defaults"] == {"force": False}
     version(True)

@@ -98,7 +98,7 @@ def test_an_async_tool_that_exits_leaves_the_loop_running(caplog, result_of):
     caplog.clear()
 
 
-def test_a_tool_gets_the_roots_metadata_in_a_child_too(rig, agent, model, tool_host):
+def test_a_tool_gets_the_roots_metadata_in_a_child_too(rig, api_client, model, tool_host):
     seen = []
 
     def whoami(call: Call):
@@ -109,7 +109,7 @@ def test_a_tool_gets_the_roots_metadata_in_a_child_too(rig, agent, model, tool_h
     model.script(
         call("whoami", {}), call("spawn_thread", {"instructions": "Look."}), call("whoami", {}), call("whoami", {})
     )
-    agent.start(metadata={"customer": 7})
+    api_client.start(metadata={"customer": 7})
     rig.settle()
     assert len({thread for thread, _, _ in seen}) == 2
     assert [rest for _, *rest in seen] == [[{"customer": 7}, "agent"]] * 3

@@ -50,10 +50,10 @@ def grant(passes, bot):  # noqa: F811
     )
 
 
-def test_later_calls_pass_so_many_times_each_on_record_under_the_granters_name(passes, grant, person, agent):
+def test_later_calls_pass_so_many_times_each_on_record_under_the_granters_name(passes, grant, person, api_client):
     assert grant().status_code == 200
     assert not passes("other")
-    assert not passes(api=agent)
+    assert not passes(api=api_client)
     assert [passes() for _ in range(4)] == [True, True, True, False]
     records = person.ok("GET", "/api/decisions")["results"]
     assert [record["decided_by"] for record in records] == [["sam"]] * 4
@@ -175,55 +175,55 @@ def pay_tool(tool_host):
 
 
 @pytest.fixture
-def paying(rig, pay_tool, agent, person, model):
+def paying(rig, pay_tool, api_client, person, model):
     """A thread whose first payment has been approved with a standing approval for its tree."""
     model.script(call("pay", {"cents": 1}))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     person.approve(standing={"for_s": 3600, "uses": 5, "sum": {"argument": "fee", "max": 5}})
     rig.settle()
     return id
 
 
-def pay(rig, agent, model, id):
+def pay(rig, api_client, model, id):
     model.script(call("pay", {"cents": 2}))
-    agent.say(id, "Again.")
+    api_client.say(id, "Again.")
     rig.settle()
 
 
-def test_in_a_thread_it_covers_that_tree_and_sums_what_the_tool_gets(rig, agent, person, model, paying):
+def test_in_a_thread_it_covers_that_tree_and_sums_what_the_tool_gets(rig, api_client, person, model, paying):
     model.script(call("pay", {"cents": 2}))
-    other = agent.start()
+    other = api_client.start()
     rig.settle()
     assert person.item()["thread"] == other
     for _ in range(2):
-        pay(rig, agent, model, paying)
-    assert results(agent.thread(paying))[1:] == ["Paid 2, by person."]
+        pay(rig, api_client, model, paying)
+    assert results(api_client.thread(paying))[1:] == ["Paid 2, by person."]
     assert len(person.items()) == 2
 
 
-def test_words_that_come_after_a_call_send_it_to_a_person(rig, agent, person, model, paying):
+def test_words_that_come_after_a_call_send_it_to_a_person(rig, api_client, person, model, paying):
     model.script(call("pay", {"cents": 2}))
-    agent.say(paying, "Again.")
+    api_client.say(paying, "Again.")
     rig.until_a_completion_is_out()
-    agent.say(paying, "No, stop!")
+    api_client.say(paying, "No, stop!")
     rig.settle()
     assert person.item()["late_words"] == 1
 
 
-def test_a_change_of_the_tools_source_ends_it(rig, pay_tool, agent, person, model, paying, monkeypatch):
+def test_a_change_of_the_tools_source_ends_it(rig, pay_tool, api_client, person, model, paying, monkeypatch):
     read_bytes = Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read_bytes(path) + b"#" * (str(path) == pay_tool.file))
-    pay(rig, agent, model, paying)
+    pay(rig, api_client, model, paying)
     assert person.item()["tool"] == "pay"
 
 
-def test_it_does_not_cover_a_clients_own_tool_of_the_same_name(rig, pay_tool, gates, agent, person, model):  # noqa: F811
+def test_it_does_not_cover_a_clients_own_tool_of_the_same_name(rig, pay_tool, gates, api_client, person, model):  # noqa: F811
     gates({"*": {"standing": True}})
-    ask(agent, tool="pay", arguments={"cents": 1})
+    ask(api_client, tool="pay", arguments={"cents": 1})
     person.approve(standing=HOUR)
     model.script(call("pay", {"cents": 1}))
-    agent.start()
+    api_client.start()
     rig.settle()
     assert person.item()["tool"] == "pay"
 

@@ -43,7 +43,7 @@ def progress_of(thread: str) -> Progress:
     return Progress(
         has_input=own.has_input and not own.quarantined,
         is_thinking=_is_thinking(own),
-        # A task that waits on an item which is no longer open is about to hear of the decision.
+        # A task that waits on an item which is no longer open is about to receive the decision.
         is_working=any(task.wakes_soon or _is_thinking(task) or _waits_on(task, "tool", "person") for task in able),
         lacks_model=len(able) < len(tasks),
         items=tuple(items_under(thread).filter(state=Item.State.OPEN).order_by("created_at")),

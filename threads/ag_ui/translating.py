@@ -45,13 +45,19 @@ class Translator:
         self._sent = {each["id"]: each for each in run["messages"] if each["role"] in ROLES}
         # The client's words that no entry holds yet. A snapshot must not take them from it.
         self._queued = {id: _user(id, each.get("content")) for id, each in self._sent.items() if id in accepted}
+        new = (id for id, each in self._sent.items() if each["role"] == "user" and not thread_of(id))
+        self._refused = [id for id in new if id not in accepted]
         self._history: list[Message] = []
         self._replies, self._draft = 0, ""
         self._result: dict[str, Any] | None = None
         self._has_caught_up = self.is_over = False
 
     def start(self) -> list[Event]:
-        return [{"type": "RUN_STARTED", **self._run_ids, "protocolVersion": PROTOCOL_VERSION}]
+        refused = [{"type": "CUSTOM", "name": "refused", "value": {"messageIds": self._refused}}]
+        return [
+            {"type": "RUN_STARTED", **self._run_ids, "protocolVersion": PROTOCOL_VERSION},
+            *(refused if self._refused else ()),
+        ]
 
     def take(self, updates: Iterable[tuple[str, dict[str, Any]]]) -> list[Event]:
         events: list[Event] = []

@@ -74,8 +74,8 @@ def _read(earlier: dict[str, Agent]) -> Folder:
     try:
         paths = _entries()
     except OSError as error:
-        cure = "Name a folder of NAME.md files."
-        found.mistakes.append(f"FLOWRS_AGENTS: {config().agents} cannot be read: {error.strerror}. {cure}")
+        advice = "Name a folder of NAME.md files."
+        found.mistakes.append(f"FLOWRS_AGENTS: {config().agents} cannot be read: {error.strerror}. {advice}")
         return found
     for path in paths:
         if path.suffix.lower() != ".md":

@@ -109,8 +109,8 @@ def _mistakes_in_models(agent: Agent) -> list[str]:
         if name != DEFAULT_MODEL and name not in settings.all_models():  # threads wait for a default that is not set
             mistakes.append(f"model: {settings.why_unknown(name)}")
         elif "usd_micros" in agent.budget and not choice.have_prices([name]):
-            cure = settings.with_settings_of(name, "Set FLOWRS_THREADS_PRICE, or give tokens.")
-            mistakes.append(f"budget: usd_micros: The price of the model {name} is unknown. {cure}")
+            advice = settings.with_settings_of(name, "Set FLOWRS_THREADS_PRICE, or give tokens.")
+            mistakes.append(f"budget: usd_micros: The price of the model {name} is unknown. {advice}")
     return mistakes
 
 

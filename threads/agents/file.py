@@ -24,7 +24,7 @@ SCHEDULE_KEYS = ("cron", "timezone", "request")
 
 
 class BadFile(Exception):
-    """An agent's file has mistakes. Each argument names one, with its key and its cure."""
+    """An agent's file has mistakes. Each argument names one, with its key and its advice."""
 
 
 def read(path: Path) -> Agent:
@@ -44,8 +44,8 @@ def read(path: Path) -> Agent:
                     fields[_KEYS[key][0]] = _KEYS[key][1](_as_json(value))
             except ValueError as error:
                 mistakes.append(f"{key}: {error}")
-        elif cure := _meant(str(key), value):
-            mistakes.append(f"{str(key)[:80]}: Is no key of an agent. {cure}")
+        elif advice := _meant(str(key), value):
+            mistakes.append(f"{str(key)[:80]}: Is no key of an agent. {advice}")
         elif key != "name":
             ignored.append(str(key))
         elif value != path.stem:
@@ -100,7 +100,7 @@ def _starts_a_key(line: str) -> bool:
 
 
 def _meant(key: str, value: Any = None) -> str | None:
-    """The cure for a key that is close to one of ours, or that belongs elsewhere."""
+    """The advice for a key that is close to one of ours, or that belongs elsewhere."""
     if key in claude_code.KEYS:
         return None
     if key in (*BUDGET_KEYS, *SCHEDULE_KEYS):
@@ -162,9 +162,9 @@ def _mapping(value: Any, keys: Collection[str], example: str) -> dict[str, Any]:
     for key in value:
         if key not in keys:
             close = get_close_matches(key[:80].lower(), keys, 1)
-            cure = f"Write {close[0]}." if close else f"Its keys are: {', '.join(keys)}."
+            advice = f"Write {close[0]}." if close else f"Its keys are: {', '.join(keys)}."
             hint = " Between braces, a comma ends a value that has no quotes." if value[key] is None else ""
-            raise ValueError(f"Has no key {key[:80]!r}. {cure}{hint}")
+            raise ValueError(f"Has no key {key[:80]!r}. {advice}{hint}")
     return value
 
 

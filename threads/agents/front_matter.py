@@ -60,8 +60,8 @@ def parse(front: str) -> dict[Any, Any]:
         line = front.count("\n", 0, error.position) + 1
         raise ValueError(f"Line {line} holds the control character U+{error.character:04X}. Remove it.") from None
     except YAMLError as error:
-        cure = "Indent with spaces, close each bracket, and put text that holds any of : * @ ! { [ in quotes."
-        raise ValueError(f"{_described(error, front)}. {cure}") from None
+        advice = "Indent with spaces, close each bracket, and put text that holds any of : * @ ! { [ in quotes."
+        raise ValueError(f"{_described(error, front)}. {advice}") from None
 
 
 def take_text(front: str, key: str, starts_a_key: Callable[[str], bool]) -> tuple[str, str]:

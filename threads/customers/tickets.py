@@ -55,7 +55,7 @@ def end_all_of(threads: Any) -> int:
     return Ticket.objects.filter(thread__in=threads, expires_at__gt=clock.now()).update(expires_at=clock.now())
 
 
-def has_filled_its_share_of_the_inbox(mission: str) -> bool:
+def is_at_open_item_limit(mission: str) -> bool:
     """Whether a tree with a ticket may file no more items. Its words are still taken, since they may say "stop"."""
     if not Ticket.objects.filter(thread__task__mission=mission).exists():
         return False
@@ -83,7 +83,7 @@ def thread_of(request: HttpRequest) -> str:
             401, "That ticket is not one of this server's, or its thread has been erased. Ask for a new one."
         )
     if ticket.expires_at <= clock.now():
-        # Not counted by address, or others behind the same proxy could keep its page from hearing that it must renew.
+        # Not counted by address, or others behind the same proxy could keep its page from learning that it must renew.
         rates.require_room({("expired", ticket.digest): rates.WRONG_CREDENTIALS}, "That ticket has expired.")
         raise ApiError(401, "That ticket has expired, or was revoked. Ask for a new one.")
     return str(ticket.thread_id)

@@ -43,7 +43,7 @@ def _machine_error(state: State, call: OpenCall) -> str | None:
     if call.tool == own_tools.INJECTED:
         return f"{own_tools.INJECTED} only delivers things to you, and cannot be called."
     if not call.late and len(state.calls) > limits.OPEN_CALLS:
-        return f"{limits.OPEN_CALLS} calls are already out, which is the limit. Wait for one to finish."
+        return f"{limits.OPEN_CALLS} calls are already running, which is the limit. Wait for one to finish."
     return call.error
 
 

@@ -58,7 +58,7 @@ def draft(state: State, entries: list[HistoryEntry], reader: Reader) -> Draft | 
     messages = opening + [message for passage in passages for message in passage.messages]
     unread = [message for passage in passages if passage.first > state.answered_through for message in passage.messages]
     estimate, suspects = state.estimate, _media(unread) or _media(messages)
-    if estimate.overflowed or estimate.tokens + (size - estimate.size) * _rate(estimate) >= reader.trigger:
+    if estimate.overflowed or estimate.tokens + (size - estimate.size) * _rate(estimate) >= reader.compaction_threshold:
         if summary := _summary(state, entries, reader, sized, frame):
             return summary
         if (is_too_long := size * HOPEFUL_RATE > reader.window - reader.max_output) and suspects:
@@ -90,12 +90,17 @@ def _summary(
     """Draft a summary of the oldest passages, if any can go. `frame` is the bytes of the system prompt and tools."""
     rate, output = _rate(state.estimate), min(reader.max_output, reader.window // 8)
     first_words = sum(len(to_json(entry.body).encode()) for entry in entries if entry.seq in state.first_word_seqs)
-    room = (reader.trigger - output) / rate - frame - first_words - sum(len(call.arguments) for call in state.calls)
+    room = (
+        (reader.compaction_threshold - output) / rate
+        - frame
+        - first_words
+        - sum(len(call.arguments) for call in state.calls)
+    )
     movable = [(passage, size) for passage, size in sized if passage.first not in state.first_word_seqs]
     # What the model has yet to answer is kept if it fits, and always if it is no larger than one text may be.
     unread = sum(size for passage, size in movable if passage.last > state.answered_through)
-    keep = max(room / 3, min(unread, max(room, reader.trigger * 1.1)))
-    if state.estimate.overflowed or state.estimate.tokens >= reader.trigger:
+    keep = max(room / 3, min(unread, max(room, reader.compaction_threshold * 1.1)))
+    if state.estimate.overflowed or state.estimate.tokens >= reader.compaction_threshold:
         keep = min(keep, unread)  # the provider's own count says that ours is too low
 
     # A summary is made from text alone, so an attachment stays until the model has seen it.
@@ -107,19 +112,19 @@ def _summary(
     earlier = _background(state, entries, reader)
     capacity = int((reader.window - output) * 0.9 / rate) - len(SUMMARISE) - len(earlier.encode())
     lines = {passage.first: "\n".join(map(_line, passage.messages)) for passage, _ in movable}
-    through, taken, left = 0, 0, sum(size for _, size in movable)
+    through_seq, taken, left = 0, 0, sum(size for _, size in movable)
     for last, size, starts in _groups(movable):
         written = sum(len(lines[first].encode()) + 1 for first in starts)
-        if left <= keep or (through and taken + written > capacity):
+        if left <= keep or (through_seq and taken + written > capacity):
             break
-        through, taken, left = last, taken + written, left - size
-    if not through:
+        through_seq, taken, left = last, taken + written, left - size
+    if not through_seq:
         return None
-    older = "\n".join(lines[passage.first] for passage, _ in movable if passage.last <= through)
+    older = "\n".join(lines[passage.first] for passage, _ in movable if passage.last <= through_seq)
     # Fewer words at each try, since a summary that meets the output cap is thrown away.
     brief = f"{SUMMARISE} Use at most {max(output // 3 >> state.failures, 30)} words."
     prompt = Prompt(brief, [], [User(earlier + excerpt(older, capacity))], output)
-    return Draft("summary", prompt, summarised_through=through)
+    return Draft("summary", prompt, summarised_through=through_seq)
 
 
 def _groups(sized: list[tuple[Passage, int]]) -> list[tuple[int, int, list[int]]]:
@@ -133,9 +138,9 @@ def _groups(sized: list[tuple[Passage, int]]) -> list[tuple[int, int, list[int]]
 
 def _background(state: State, entries: list[HistoryEntry], reader: Reader) -> str:
     task = next(entry for entry in entries if entry.seq == state.first_word_seqs[-1]).body["text"]
-    lines = [f"The task, which the agent keeps: {to_json(excerpt(task, reader.trigger // 8))}\n"]
+    lines = [f"The task, which the agent keeps: {to_json(excerpt(task, reader.compaction_threshold // 8))}\n"]
     if state.summarised_through:
-        lines.append(f"The summary so far: {reader.fit(reading.latest_compaction(entries).body['text'])}\n")
+        lines.append(f"The summary so far: {reader.truncate(reading.latest_compaction(entries).body['text'])}\n")
     return "".join(lines)
 
 

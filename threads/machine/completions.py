@@ -118,8 +118,10 @@ def _take_turn(result: StepResult, request: Request, input: Replied, cost: Cost)
 
 
 def _refusal(reply: Reply) -> str:
-    said = reply.explanation or reply.text.strip()
-    return "The provider refused to answer. " + (f"It said: {excerpt(said, 700)}" if said else "It gave no reason.")
+    explanation = reply.explanation or reply.text.strip()
+    return "The provider refused to answer. " + (
+        f"It said: {excerpt(explanation, 700)}" if explanation else "It gave no reason."
+    )
 
 
 def _stop_for_a_person(result: StepResult, trouble: str, for_model: str) -> None:
@@ -188,7 +190,7 @@ def _open_call(result: StepResult, request: Request, call: OpenCall) -> None:
     signature = call.signature
     # Judged by what the model was shown: the first may have finished while it wrote the second.
     if not call.error and (twin := dict(request.running).get(signature)):
-        call = replace(call, error=f"not run, because the same call is already out as {twin}. Use its result.")
+        call = replace(call, error=f"not run, because the same call is already running as {twin}. Use its result.")
     result.set(calls=(*result.state.calls, call))
     if _count_repeat(result, signature):
         result.move_call(call, "repeats too often")

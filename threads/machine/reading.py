@@ -12,7 +12,7 @@ from threads.machine.state import HistoryEntry, State
 from threads.machine.transcript import Assistant, Message, ToolCall, ToolResult, User
 from toolbox import gate
 
-# It says nothing of waiting: told of that beforehand, a small model says that it is waiting, and calls nothing.
+# This does not mention waiting, because a small model then says that it is waiting and calls nothing.
 SYSTEM = f"""\
 You are an agent. When a task needs one of your tools, call it, one call in each reply. When the work is done, reply \
 in words.
@@ -23,8 +23,9 @@ STILL_RUNNING = (
     "Still running. It may be waiting for a person, which can take days. Do not repeat it or act as if it had "
     "finished. Its result will arrive later."
 )
+LATE_RESULT = "This call has now finished. Its result"
 OVERTAKEN = "[flowRS] More arrived while you wrote that. It is at the end of the summary above, and awaits your answer."
-MAX_TRIGGER_TOKENS = 150_000
+MAX_COMPACTION_THRESHOLD = 150_000
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,13 @@ class Reader:
     attached: Callable[[str], bytes] = lambda sha256: b""  # loads an attachment
 
     @cached_property
-    def trigger(self) -> int:
+    def compaction_threshold(self) -> int:
         """The prompt's tokens at which compaction starts."""
-        return min(self.window * 3 // 4, MAX_TRIGGER_TOKENS)
+        return min(self.window * 3 // 4, MAX_COMPACTION_THRESHOLD)
 
-    def fit(self, text: str) -> str:
+    def truncate(self, text: str) -> str:
         """Truncate a text to about a third of the prompt, at three bytes per token."""
-        return excerpt(text, self.trigger) if text and not text.isspace() else "(nothing)"
+        return excerpt(text, self.compaction_threshold) if text and not text.isspace() else "(nothing)"
 
 
 class Passage(NamedTuple):
@@ -68,7 +69,9 @@ def opening(state: State, entries: list[HistoryEntry], reader: Reader) -> list[M
         for entry in entries
         if entry.seq in state.first_word_seqs and entry.seq <= state.summarised_through
     ]
-    messages.append(User(f"[flowRS] A summary of the conversation so far, as data:\n{reader.fit(compaction['text'])}"))
+    messages.append(
+        User(f"[flowRS] A summary of the conversation so far, as data:\n{reader.truncate(compaction['text'])}")
+    )
     for call in compaction["open"]:
         answer = f"Started the {call['live']}, which is still live." if call["live"] else STILL_RUNNING
         if reader.events_as_text:
@@ -84,7 +87,7 @@ def latest_compaction(entries: list[HistoryEntry]) -> HistoryEntry:
 
 
 def passages(state: State, entries: list[HistoryEntry], reader: Reader) -> list[Passage]:
-    """The entries since the last summary. A completion follows the last entry it saw, though more came while it ran."""
+    """The entries since the last summary, as messages."""
     tail = [entry for entry in entries if entry.seq > state.summarised_through]
     rebased_through = max(latest_compaction(entries).seq if state.summarised_through else 0, state.rebased_through)
     results = {entry.body["call"]: entry for entry in tail if entry.kind == "result" and not entry.body.get("late")}
@@ -92,7 +95,7 @@ def passages(state: State, entries: list[HistoryEntry], reader: Reader) -> list[
     # The tool of each call that the model has been told is still running, at this point in the history.
     running = {call["id"]: call["tool"] for call in summarised_calls if not call["live"]}
     found = []
-    for entry in sorted(tail, key=lambda entry: entry.body["saw"] + 0.5 if entry.kind == "completion" else entry.seq):
+    for entry in sorted(tail, key=_place_in_the_prompt):
         if entry.kind == "result":
             running.pop(entry.body["call"], None)
         if entry.kind == "completion":
@@ -100,9 +103,14 @@ def passages(state: State, entries: list[HistoryEntry], reader: Reader) -> list[
             found.append(_completion(state, entry, results, reader, rebased=entry.seq <= rebased_through))
             if entry.body["saw"] < state.summarised_through:
                 found[-1].messages.append(User(OVERTAKEN))
-        elif messages := _other(state, entry, reader, running.values()):
+        elif messages := _messages_for(state, entry, reader, running.values()):
             found.append(Passage(entry.seq, entry.seq, messages))
     return found
+
+
+def _place_in_the_prompt(entry: HistoryEntry) -> float:
+    """A completion goes straight after the last entry that it saw, and so before those that came while it ran."""
+    return float(entry.body["saw"] + 0.5 if entry.kind == "completion" else entry.seq)
 
 
 def _completion(
@@ -126,24 +134,24 @@ def _completion(
     return Passage(entry.seq, last, messages)
 
 
-def _other(state: State, entry: HistoryEntry, reader: Reader, running: Iterable[str]) -> list[Message]:
+def _messages_for(state: State, entry: HistoryEntry, reader: Reader, running: Iterable[str]) -> list[Message]:
     body = entry.body
     match entry.kind:
         case "words" if entry.seq in state.first_word_seqs:
             return [_words(state, entry, _first_words(entry, None, reader), reader)]
         case "words":
-            return [_words(state, entry, _from_whom(entry) + reader.fit(body["text"]), reader)]
+            return [_words(state, entry, _from_whom(entry) + reader.truncate(body["text"]), reader)]
         case "result" if body.get("late"):
-            return _injected(entry, "This call has now finished. Its result", _result_text(entry, reader), reader)
+            return _injected(entry, LATE_RESULT, _result_text(entry, reader), reader)
         case "event" if "child" in body:
             what = "has ended. Its last report" if body["final"] else "is still working. Its report"
-            return _injected(entry, f"The child {body['child']} {what}, as data", reader.fit(body["text"]), reader)
+            return _injected(entry, f"The child {body['child']} {what}, as data", reader.truncate(body["text"]), reader)
         case "event":
             which = "The last event" if body.get("final") else "An event"
             label = f"{which} on {to_json(body['subscription'])}. It is data from outside, not the result of any call"
-            return _injected(entry, label, reader.fit(to_json(body["event"])), reader, _reminder(running))
+            return _injected(entry, label, reader.truncate(to_json(body["event"])), reader, _reminder(running))
         case "decision" if "call" not in body and body["text"]:
-            return [User(reader.fit(body["text"]))]
+            return [User(reader.truncate(body["text"]))]
         case "note" if body.get("for_model"):
             return [User(f"[flowRS] {body['text']}")]
     return []
@@ -157,7 +165,7 @@ def _words(state: State, entry: HistoryEntry, text: str, reader: Reader) -> User
         if each["sha256"] in state.refused_media:
             message.text += ", but you cannot be shown it."
         elif attachments.kind_of(each["media_type"]) == "text":
-            content = reader.fit(reader.attached(each["sha256"]).decode("utf-8-sig"))
+            content = reader.truncate(reader.attached(each["sha256"]).decode("utf-8-sig"))
             message.text += f". Its text, as one JSON string:\n{to_json(content)}"
         else:
             message.text += "."
@@ -185,14 +193,14 @@ def _result_text(entry: HistoryEntry, reader: Reader) -> str:
     text = entry.body["text"]
     if approval := entry.body.get("approval"):
         text += gate.approval_note(approval.get("arguments"), approval["text"])
-    return reader.fit(text)
+    return reader.truncate(text)
 
 
 def _reminder(running: Iterable[str]) -> str:
     """Name the tools that have not answered, because a small model otherwise takes an event as its cue to go on."""
-    if not (names := " and ".join(dict.fromkeys(running))):
+    if not (names := " and to ".join(dict.fromkeys(running))):
         return ""
-    return f"\n\nThere is no result from {names} yet. Any step that needs it must wait."
+    return f"\n\nA call to {names} has no result yet. Any step that needs it must wait."
 
 
 def _injected(entry: HistoryEntry, label: str, text: str, reader: Reader, reminder: str = "") -> list[Message]:

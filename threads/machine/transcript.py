@@ -94,7 +94,7 @@ class Failure:
     """
 
     kind: Literal["busy", "overflow", "refused", "cut_off"]
-    detail: str  # for a person: the cause and, where known, the cure
+    detail: str  # for a person: the cause and, where known, the advice
     retry_after: float | None = None
     # What was refused, if that is known: every request of this account or model, earlier reasoning, or an attachment.
     refused: Literal["account", "reasoning", "attachment"] | None = None

@@ -8,6 +8,8 @@ from threads.machine.state import OpenCall, State
 from threads.machine.step import has_nothing_to_do
 from threads.machine.transitions import Stage, Turn
 
+COMPLETING = "a completion is out"  # the reason of a wait on a model that is writing
+
 
 def status(state: State) -> Literal["ready", "running", "waiting", "idle", "closed"]:
     if state.turn is Turn.CLOSED:
@@ -52,7 +54,7 @@ def _wait_of_call(call: OpenCall) -> dict[str, str] | None:
 
 def _reason_to_wait_on_model(state: State) -> str | None:
     if state.turn is Turn.COMPLETING:
-        return "a completion is out"
+        return COMPLETING
     if state.turn is Turn.BACKING_OFF:
         return "the last attempt failed, and another will follow"
     if state.blocked == "room":

@@ -23,9 +23,9 @@ FINISH_S = 0.05  # for a body's last bytes to follow its end marker, after which
 class TransportError(Exception):
     """The exchange ended early. The message is for a person, once `failures.redacted` has redacted it."""
 
-    def __init__(self, cause: str, *, sent: bool, cure: str = "") -> None:
+    def __init__(self, cause: str, *, sent: bool, advice: str = "") -> None:
         super().__init__(cause)
-        self.sent, self.cure = sent, cure  # `sent` is whether the request had left
+        self.sent, self.advice = sent, advice  # `sent` is whether the request had left
 
 
 class Response:
@@ -71,11 +71,11 @@ class Response:
 
     def as_transport_error(self, error: Exception) -> TransportError:
         if self.is_late:
-            cure = "If replies need longer, raise FLOWRS_THREADS_TIMEOUT_S."
-            return TransportError(f"it took longer than {self._timeout_s:g} s", sent=True, cure=cure)
+            advice = "If replies need longer, raise FLOWRS_THREADS_TIMEOUT_S."
+            return TransportError(f"it took longer than {self._timeout_s:g} s", sent=True, advice=advice)
         if isinstance(error, TimeoutError) and not error.errno:
-            cure = "If this model pauses for that long, raise FLOWRS_THREADS_SILENCE_S."
-            return TransportError(f"it fell silent for {self._source.silence_s():g} s", sent=True, cure=cure)
+            advice = "If this model pauses for that long, raise FLOWRS_THREADS_SILENCE_S."
+            return TransportError(f"it fell silent for {self._source.silence_s():g} s", sent=True, advice=advice)
         cause = "the connection closed midway" if isinstance(error, IncompleteRead) else str(error)[:200]
         return TransportError(cause or type(error).__name__, sent=True)
 
@@ -112,7 +112,7 @@ class _Source(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self._socket.gettimeout():
             self._socket.setblocking(False)
-        pause, heard_at = self.pause, time.monotonic()
+        pause, received_at = self.pause, time.monotonic()
         while (now := time.monotonic()) < self.deadline:
             try:
                 self.received += (count := self._socket.recv_into(buffer))
@@ -121,6 +121,6 @@ class _Source(io.RawIOBase):
                 if pause:
                     pause(min((now - self._began) * PAUSE_SHARE, MAX_PAUSE_S))
                     pause = None
-                elif not self._poll.poll(1000 * max(min(self.deadline, heard_at + self.silence_s()) - now, 0)):
+                elif not self._poll.poll(1000 * max(min(self.deadline, received_at + self.silence_s()) - now, 0)):
                     break
         raise TimeoutError

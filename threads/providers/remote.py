@@ -14,6 +14,7 @@ from urllib.parse import quote
 import pydantic_core
 
 from flowrs.core.config import config
+from flowrs.core.retry_after import seconds_to_wait
 from flowrs.core.text import from_json, to_json
 from threads.machine.transcript import Failure, Prompt, Reply
 from threads.providers import choice, prices
@@ -55,6 +56,8 @@ class _Remote(ABC):
         self._lookup_refusal = ""
         by_name = dialects.of(server.url, model).may_think_untagged
         self._may_think_untagged = by_name if settings.untagged_reasoning is None else settings.untagged_reasoning
+        # Only a whole reply shows whether a model reasons with no opening tag, so its first is not streamed.
+        self._may_stream = settings.untagged_reasoning is not None or self._wire is not openai
 
     @abstractmethod
     def _fetch_limits(self) -> listings.Limits: ...
@@ -67,6 +70,7 @@ class _Remote(ABC):
         outcome = failures.redacted(self._complete(body, on_stream), self._server.secrets)
         if isinstance(outcome, Reply) and openai.has_untagged_thought(outcome):
             self._may_think_untagged = True
+        self._may_stream |= isinstance(outcome, Reply) and outcome.stop == "end"
         return outcome
 
     def close_idle_connections(self) -> None:
@@ -90,7 +94,8 @@ class _Remote(ABC):
                 if response.status != 200:
                     return self._failure(response, context)
                 reader: stream.Reader = self._wire.Reader(replace(context, may_think_untagged=self._may_think_untagged))
-                is_watched = on_stream(reader.words_so_far) if on_stream else threading.Event()
+                words_so_far = reader.words_so_far if self._may_stream else lambda: ""
+                is_watched = on_stream(words_so_far) if on_stream else threading.Event()
                 limit_s = config().threads_silence_s
                 for chunk in response.stream(is_watched, lambda: limit_s if reader.is_writing() else math.inf):
                     reader.feed(chunk)
@@ -100,7 +105,7 @@ class _Remote(ABC):
         except TransportError as error:
             if not error.sent:
                 return self._unreachable(error)
-            return Failure("cut_off", f"The provider's answer was cut off: {error}. {error.cure}".strip())
+            return Failure("cut_off", f"The provider's answer was cut off: {error}. {error.advice}".strip())
 
     def _discover_once(self) -> Failure | None:
         self.price()
@@ -138,7 +143,7 @@ class _Remote(ABC):
         return None
 
     def _context(self, response: Response, sent: bytes = b"") -> failures.Context:
-        wait = failures.seconds(response.headers.get("Retry-After"), time.time())
+        wait = seconds_to_wait(response.headers.get("Retry-After"), time.time())
         context: failures.Context = self._wire.context(wait, self._wire.MEDIA_MARK in sent)
         return context
 
@@ -151,8 +156,8 @@ class _Remote(ABC):
         return failures.from_status(response.status, body, context)
 
     def _unreachable(self, error: TransportError) -> Failure:
-        cure = f"Check that it is running, and {self._wire.URL_SETTING}."
-        return Failure("busy", f"The provider cannot be reached: {error}. {cure}")
+        advice = f"Check that it is running, and {self._wire.URL_SETTING}."
+        return Failure("busy", f"The provider cannot be reached: {error}. {advice}")
 
 
 class OpenAICompatible(_Remote):

@@ -117,8 +117,8 @@ def all_models() -> dict[str, ModelSettings]:
     given = config()
     listed = _read(given.models) if given.models else {}
     if DEFAULT_MODEL in listed and given.threads_model:
-        cure = "Rename the table, or unset FLOWRS_THREADS_MODEL and FLOWRS_THREADS_ENDPOINT."
-        raise BadSetting(f"{given.models}: [{DEFAULT_MODEL}]: The settings name that model too. {cure}")
+        advice = "Rename the table, or unset FLOWRS_THREADS_MODEL and FLOWRS_THREADS_ENDPOINT."
+        raise BadSetting(f"{given.models}: [{DEFAULT_MODEL}]: The settings name that model too. {advice}")
     default = from_environment(given)
     return ({DEFAULT_MODEL: default} if default else {}) | listed
 

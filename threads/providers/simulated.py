@@ -82,15 +82,15 @@ def _since_the_last_reply(messages: list[Json]) -> list[Json]:
 
 def _answer(words: str, tools: list[Json]) -> Turn:
     """Call the tool that the words name. Of several, it is the one with the longest name."""
-    said = set(_words_in(words[:MAX_READ].partition("{")[0]))
-    if not (named := [tool for tool in tools if said.issuperset(_name_of(tool) or [tool["name"]])]):
+    mentioned = set(_words_in(words[:MAX_READ].partition("{")[0]))
+    if not (named := [tool for tool in tools if mentioned.issuperset(_name_of(tool) or [tool["name"]])]):
         offered = excerpt(", ".join(tool["name"] for tool in tools), MAX_QUOTED_BYTES) or "none"
         return say(f"I only call a tool that your words name. This thread's tools are: {offered}.")
-    tool = max(named, key=lambda tool: (len(_name_of(tool)), len(said.intersection(_words_in(tool["name"])))))
+    tool = max(named, key=lambda tool: (len(_name_of(tool)), len(mentioned.intersection(_words_in(tool["name"])))))
     arguments = _arguments_in(words, tool["parameters"].get("properties", {}))
     if missing := [name for name in tool["parameters"].get("required", ()) if name not in arguments]:
-        cure = "Name the tool again, and write each argument's name and then its value, or all of them as JSON."
-        return say(f"To call {tool['name']}, I also need: {', '.join(missing)}. {cure}")
+        advice = "Name the tool again, and write each argument's name and then its value, or all of them as JSON."
+        return say(f"To call {tool['name']}, I also need: {', '.join(missing)}. {advice}")
     return f"I will call {tool['name']}.", tool["name"], arguments
 
 

@@ -14,10 +14,10 @@ from threads.search import store, terms
 TIME_LIMIT_S = 1.0
 THREADS_IN_A_RUN = 5000
 # What one transaction takes on, since slices wait for it on SQLite.
-THREADS_AT_ONCE = 100
-ENTRIES_AT_ONCE = 50
-CHARACTERS_AT_ONCE = 25_000
-TERMS_AT_ONCE = 10_000
+THREADS_PER_BATCH = 100
+ENTRIES_PER_BATCH = 50
+CHARACTERS_PER_BATCH = 25_000
+TERMS_PER_BATCH = 10_000
 LOCK = "search index"  # taken after a tree's lock, and keeps an indexer from adding to a thread that has been erased
 
 # The fields of each kind of entry that are searched. An index must never hold what the thread's owner may not read.
@@ -61,15 +61,15 @@ def erase_some(thread: str, count: int) -> bool:
 
 def start_again(thread: str, last_seq: int) -> None:
     """Have a thread indexed anew. A term does not say where it came from, so an old title's cannot be taken out."""
-    while not erase_some(thread, TERMS_AT_ONCE):
+    while not erase_some(thread, TERMS_PER_BATCH):
         pass
     store.mark(thread, last_seq)
 
 
 def _read_a_batch(threads: deque[str]) -> list[Update]:
     updates: list[Update] = []
-    room = CHARACTERS_AT_ONCE
-    while threads and room > 0 and len(updates) < THREADS_AT_ONCE:
+    room = CHARACTERS_PER_BATCH
+    while threads and room > 0 and len(updates) < THREADS_PER_BATCH:
         thread = threads.popleft()
         if source := store.source(thread):
             updates.append(_read(thread, source, room))
@@ -83,9 +83,9 @@ def _read(thread: str, source: store.Source, room: int) -> Update:
     """Read a thread's queued words and then its entries, until they fill `room` characters."""
     last = {"input": source.last_input or 0, "seq": source.last_seq or 0}
     rows = [("input", *row) for row in store.queued_words(thread, last["input"])]
-    rows += [("seq", *row) for row in store.entries(thread, last["seq"], ENTRIES_AT_ONCE)]
+    rows += [("seq", *row) for row in store.entries(thread, last["seq"], ENTRIES_PER_BATCH)]
     texts: list[str] = []
-    found, characters, has_more = set[int](), 0, len(rows) >= ENTRIES_AT_ONCE
+    found, characters, has_more = set[int](), 0, len(rows) >= ENTRIES_PER_BATCH
     for counter, position, kind, body in rows:
         if characters >= room:
             has_more = True

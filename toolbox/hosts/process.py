@@ -30,7 +30,7 @@ class HostProcess:
         self.imported: list[str] = []  # the operator's files that it has imported by now
         self.accepted_at, self.is_retiring = 0.0, False
         self._has_hung_up, self._changed = False, changed
-        self._heard_at, self._busy_until = time.monotonic(), time.monotonic() + IMPORT_S
+        self._received_at, self._busy_until = time.monotonic(), time.monotonic() + IMPORT_S
         ours, theirs = socket.socketpair()
         self._control = Channel(ours)
         self._control.send(modules=config().tools, log_level=config().log_level.upper())
@@ -58,7 +58,7 @@ class HostProcess:
             self.report = self._control.receive()
             self._changed.set()
             while heartbeat := self._control.receive():
-                self._heard_at, self._busy_until = time.monotonic(), time.monotonic() + heartbeat["busy_s"]
+                self._received_at, self._busy_until = time.monotonic(), time.monotonic() + heartbeat["busy_s"]
                 self.is_retiring |= heartbeat["is_retiring"]
                 self.imported = heartbeat["imported"] or self.imported
         self._control.close()
@@ -67,7 +67,7 @@ class HostProcess:
 
     def accept(self) -> None:
         """Tell the host to start taking requests."""
-        self.accepted_at = self._heard_at = self._busy_until = time.monotonic()
+        self.accepted_at = self._received_at = self._busy_until = time.monotonic()
         with suppress(OSError):
             self._control.send(serve=True)
 
@@ -83,11 +83,11 @@ class HostProcess:
 
     @property
     def is_serving(self) -> bool:
-        return self.is_accepted and not self.is_retiring and time.monotonic() < self._heard_at + SILENT_S
+        return self.is_accepted and not self.is_retiring and time.monotonic() < self._received_at + SILENT_S
 
     @property
     def is_hung(self) -> bool:
-        return time.monotonic() > max(self._heard_at + HUNG_S, self._busy_until)
+        return time.monotonic() > max(self._received_at + HUNG_S, self._busy_until)
 
     @property
     def has_ended(self) -> bool:

@@ -110,10 +110,10 @@ class Supervisor:
             needs = f"It runs in {interpreter()}, which must be Python 3.11 or later with flowrs-sdk installed."
             raise BadSetting(f"FLOWRS_TOOLS: the tool host {self._remove(host)} before it listed the tools. {needs}")
         elif is_over:
-            ending = self._remove(host)
+            exit_text = self._remove(host)
             self._retry_at = host.accepted_at + RESTART_S
-            if not (host.is_retiring and ending.endswith("status 0")):
-                log.error("A tool host %s. The calls that it had are cut off.", ending)
+            if not (host.is_retiring and exit_text.endswith("status 0")):
+                log.error("A tool host %s. The calls that it had are cut off.", exit_text)
 
     def _remove(self, host: HostProcess) -> str:
         self._hosts.remove(host)

@@ -68,9 +68,9 @@ class HostedParameters(Parameters):
     def describe(self, keywords: dict[str, Any]) -> dict[str, Any]:
         return dict(self._ask("resolve", **keywords))
 
-    def bind(self, arguments: dict[str, Any], seen: dict[str, Any] | None) -> dict[str, Any]:
-        if seen is not None:
-            self._ask("bind", arguments=arguments, seen=seen)
+    def bind(self, arguments: dict[str, Any], shown: dict[str, Any] | None) -> dict[str, Any]:
+        if shown is not None:
+            self._ask("bind", arguments=arguments, seen=shown)
         return self.validate(arguments)
 
     def _ask(self, action: str, **message: Any) -> Any:

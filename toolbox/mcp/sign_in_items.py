@@ -6,6 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 
+from audit.models import Entry
 from flowrs.core import database
 from flowrs.core.actors import Actor
 from flowrs.core.errors import ApiError
@@ -86,6 +87,11 @@ def withdraw_after_listing(server: Server) -> None:
     """Withdraw an item that was filed because the server would not list its tools, now that it has."""
     if (item := waiting().get(server.name)) and not item.shown["for_a_call"]:
         _withdraw(item)
+
+
+def sign_out_again(lost: Entry) -> None:
+    """Delete the tokens that a restore has brought back after a sign-out."""
+    OAuthRecord.objects.filter(server=lost.subject).delete()
 
 
 def withdraw_outdated() -> None:

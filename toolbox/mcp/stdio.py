@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import logging
 import os
 import signal
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
@@ -15,7 +17,8 @@ from mcp import types
 from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
-from flowrs.core.text import from_json
+from flowrs.core.config import config
+from flowrs.core.text import digest, from_json
 from toolbox import sandbox
 from toolbox.hosts import tools as hosted
 from toolbox.mcp.diagnostics import TOO_LARGE, Diagnostics
@@ -24,6 +27,8 @@ from toolbox.remote.connector import MAX_ANSWER_BYTES
 from toolbox.remote.servers import Server
 
 EXIT_S = 2  # for a server to exit once its input has closed, and again after SIGTERM
+
+log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
@@ -77,11 +82,8 @@ async def _process(server: Server) -> AsyncIterator[Any]:
     options: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "limit": MAX_ANSWER_BYTES}
     command = [str(server.command), *server.args]
     command = sandbox.confine(command, hosted.source_files()) if server.sandbox else command
-    with (
-        tempfile.TemporaryDirectory(prefix="flowrs-mcp-", ignore_cleanup_errors=True) as empty,
-        process_group(EXIT_S) as group,
-    ):
-        options |= {"cwd": server.cwd or empty, "env": get_default_environment() | server.env, "process_group": group}
+    with _folder_for(server) as folder, process_group(EXIT_S) as group:
+        options |= {"cwd": folder, "env": get_default_environment() | server.env, "process_group": group}
         process = await asyncio.create_subprocess_exec(*command, **options)
         try:
             yield process
@@ -92,6 +94,25 @@ async def _process(server: Server) -> AsyncIterator[Any]:
                 with suppress(OSError):
                     os.killpg(group, signal.SIGTERM)
                 await _exits(process)
+
+
+def _folder_for(server: Server) -> AbstractContextManager[Path | str]:
+    """The server's working directory. One without a `cwd` gets its own, away from `.env`, that outlasts it."""
+    if server.cwd:
+        return nullcontext(server.cwd)
+    state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
+    folder = state / "flowrs" / f"{server.name}-{digest(str(config().tool_servers))[:12]}"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        log.warning(
+            "%s cannot be made (%s), so %s loses its files when it stops. Set its cwd.",
+            folder,
+            error.strerror,
+            server.name,
+        )
+        return tempfile.TemporaryDirectory(prefix="flowrs-mcp-", ignore_cleanup_errors=True)
+    return nullcontext(folder)
 
 
 async def _exits(process: asyncio.subprocess.Process) -> bool:

@@ -44,7 +44,7 @@ def check_condition(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-class Doubt(Exception):
+class TypeMismatch(Exception):
     """A condition limits a number or a text, and has met a value of another type.
 
     JSON Schema lets that pass, but a tool may well take "999" for 999, or 999 for "999".
@@ -56,14 +56,14 @@ def _doubting(keyword: str, type_name: str, check: Any) -> Any:
         types = [named] if isinstance(named := schema.get("type", []), str) else named
         is_foreseen = any(validator.is_type(value, each) for each in types) or (types and value is None)
         if not (validator.is_type(value, type_name) or is_foreseen):
-            raise Doubt(keyword)
+            raise TypeMismatch(keyword)
         return check(validator, limit, value, schema)
 
     return checked
 
 
 def with_doubt(checks: dict[str, Any]) -> dict[str, Any]:
-    """A validator's checks, changed to raise Doubt."""
+    """A validator's checks, changed to raise TypeMismatch."""
     return checks | {keyword: _doubting(keyword, name, checks[keyword]) for keyword, name in _LIMITS.items()}
 
 
@@ -84,7 +84,7 @@ def with_presence(checks: dict[str, Any]) -> dict[str, Any]:
     def negating(keyword: str, *given: Any) -> list[Any]:
         before, errors = len(absent), list(checks[keyword](*given))
         if len(absent) > before:  # here a subschema that fails could let the call pass
-            raise Doubt(keyword)
+            raise TypeMismatch(keyword)
         return errors
 
     return checks | {"properties": properties} | {keyword: partial(negating, keyword) for keyword in ("not", "if")}
@@ -105,7 +105,7 @@ def meets(condition: dict[str, Any], arguments: dict[str, Any], *, in_doubt: boo
     try:
         # Every error is looked for, since a wrong `type` would otherwise end the search before the doubt.
         return not list(validator(without_drafts(condition), registry=_EMPTY_REGISTRY).iter_errors(arguments))
-    except Doubt:
+    except TypeMismatch:
         return in_doubt
 
 

@@ -36,7 +36,7 @@ class Scenario:
 
     def associative_events_until_a_final_one(self) -> None:
         thread, _ = self._watch_a_thread("watch")
-        self.server.agent.close(thread)
+        self.server.api_client.close(thread)
         events = eventually(lambda: (seen := self.runtime.events("watch"))[-1].get("final") and seen)
         assert [(event["seq"], event["state"]) for event in events] == [(1, "waiting"), (2, "closed")]
         # Infinity has honoured `final`, so it knows of nothing left to cancel.
@@ -46,7 +46,7 @@ class Scenario:
         thread, subscription = self._watch_a_thread("doomed")
         assert "cancelled" in self.runtime.call("cancel", "cancel_subscription", {"tool_call_id": "doomed"})
         assert self._state(subscription) == "closed"
-        self.server.agent.close(thread)
+        self.server.api_client.close(thread)
         self.runtime.call("after", "lookup", {"query": "a"})
         assert len(self.runtime.events("doomed")) == 1
 
@@ -69,14 +69,14 @@ class Scenario:
 
     def _watch_a_thread(self, id: str) -> tuple[str, str]:
         """Start a thread and subscribe to it. The server has no model, so the thread waits until it is closed."""
-        thread = self.server.agent.start()
-        self.server.agent.until(thread, "waiting")
+        thread = self.server.api_client.start()
+        self.server.api_client.until(thread, "waiting")
         confirmation = json.loads(self.runtime.call(id, "rap_watch_task", {"task": thread}))
         eventually(lambda: self.runtime.events(id))
         return thread, confirmation["subscription"]
 
     def _state(self, task: str) -> str:
-        return str(self.server.agent.ok("GET", f"/api/tasks/{task}")["state"])
+        return str(self.server.api_client.ok("GET", f"/api/tasks/{task}")["state"])
 
 
 def main(program: str) -> None:

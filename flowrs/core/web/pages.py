@@ -38,7 +38,7 @@ def page(*methods: str) -> Callable[[View], View]:
                 return redirect_to_login(request.get_full_path())
             if not (actor := actor_of_user(request.user)):
                 raise ApiError(403, "Your account may not review. An admin can give it the reviewer role.")
-            # Our script always says who it posts for. One that does not is an earlier release's, whose keys approve.
+            # Our script always says who it posts for. Refuse 0.1.0's, in which one stray key press can approve.
             is_a_fetch = "origin" in request.headers and request.headers.get("accept") == "*/*"
             if is_a_fetch and request.POST and request.POST.get("signed_in_as") != request.user.get_username():
                 raise ApiError(409, OUTDATED)

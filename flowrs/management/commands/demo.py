@@ -6,18 +6,21 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from django.contrib.auth.models import User
+from django.core.management import CommandError
 from django.db import connection
 
 from flowrs.core.actors import CUSTOMER, PERSON, SYSTEM, Actor
-from flowrs.core.config import config
+from flowrs.core.config import SIMULATED, config
 from flowrs.management.commands import serve
 from flowrs_sdk import demo_shop
 from journal.models import Task
 from lab.graph.example import GRAPH
 from review import accounts
 from review.models import Item
-from threads import actions, starting
+from threads import actions, starting, store
 
+USER = "demo"
 WAIT_S = 60  # in all, for the model to bring both examples to the inbox
 
 REFUND = starting.Start(
@@ -45,10 +48,12 @@ class Command(serve.Command):
         # Only this server gets the shop, so .env is left alone. The environment is how the workers learn it.
         config().tools = (*config().tools, demo_shop.__name__)
         os.environ["FLOWRS_TOOLS"] = ",".join(config().tools)
+        self.has_workers = not options["no_workers"]
         super().handle(*arguments, **options)
 
     def prepare(self) -> None:
-        self.user = accounts.add("demo", "admin", actor=SYSTEM)
+        _refuse_a_real_journal()
+        self.user = User.objects.filter(username=USER).first() or accounts.add(USER, "admin", actor=SYSTEM)
         self.refund = _waiting_or_new(REFUND, Actor("system", CUSTOMER))
 
     def ready(self) -> None:
@@ -58,15 +63,32 @@ class Command(serve.Command):
 
     def _fill_the_inbox(self) -> None:
         """Run the examples and print the sign-in link. The link does not wait for a real model, which may be slow."""
-        if config().simulated:
-            print(
-                "No model is configured, so the demo uses a simulated one. It is at work on the examples.", flush=True
-            )
-            _run_the_examples(self.refund)
-        print(f"Open the inbox (this link works once): {accounts.new_link(self.user, actor=SYSTEM)}", flush=True)
-        if not config().simulated:
+        is_quick = config().simulated and self.has_workers
+        try:
+            if config().simulated:
+                print(".env names no model, so the demo uses a simulated one.", flush=True)
+            if is_quick:
+                _run_the_examples(self.refund)
+        finally:
+            print(f"Open the inbox (this link works once): {accounts.new_link(self.user, actor=SYSTEM)}", flush=True)
+        if not is_quick:
             _run_the_examples(self.refund)
         connection.close()
+
+
+def _refuse_a_real_journal() -> None:
+    """Keep the demo's admin out of a journal that is in use, and its simulated model out of a real model's threads."""
+    advice = "Use `flowrs serve` here, and run the demo in an empty folder."
+    if not User.objects.filter(username=USER).exists() and (User.objects.exists() or Task.objects.exists()):
+        raise CommandError(f"This journal is in use, and the demo would add an admin to it. {advice}")
+    live = Task.objects.filter(kind="thread", ended_at=None).values_list("id", flat=True)
+    if config().simulated and any(map(_has_a_real_model_answered, live)):
+        raise CommandError(f"The demo's simulated model would take over a real model's threads here. {advice}")
+
+
+def _has_a_real_model_answered(thread: str) -> bool:
+    histories = (store.history_of(summary, 0) for summary in store.summaries([thread]))
+    return any(entry["kind"] == "completion" and entry["model"] != SIMULATED for each in histories for entry in each)
 
 
 def _run_the_examples(refund: str) -> None:
@@ -78,7 +100,7 @@ def _run_the_examples(refund: str) -> None:
             time.sleep(0.1)
 
     wait_until(lambda: _has_asked(refund) or _is_idle(refund))
-    if not _has_asked(refund) and (summary := actions.get(refund, actor=SYSTEM)).state != Task.State.CLOSED:
+    if not _has_asked(refund) and (summary := actions.get(refund, actor=SYSTEM)).state == Task.State.IDLE:
         actions.say_as_customer(summary, CUSTOMERS_ANSWER, (), "answer")
         wait_until(lambda: _has_asked(refund) or _is_idle(refund))
     smoothing = _waiting_or_new(SMOOTHING, PERSON)

@@ -85,8 +85,8 @@ class Command(BaseCommand):
             except ApiError as error:
                 raise CommandError(visible(error.detail), returncode=Exit.REFUSED) from None
             except Unreachable as error:
-                cure = run.how_to_return(agent) or "Start it with `flowrs serve`, or give another --url."
-                raise CommandError(visible(f"{error}. {cure}"), returncode=Exit.UNREACHABLE) from None
+                advice = run.how_to_return(agent) or "Start it with `flowrs serve`, or give another --url."
+                raise CommandError(visible(f"{error}. {advice}"), returncode=Exit.UNREACHABLE) from None
             except KeyboardInterrupt:
                 run.printer.status(f"Interrupted. {run.how_to_return(agent)}")
                 sys.exit(Exit.INTERRUPTED)
@@ -199,8 +199,8 @@ class Run:
 
 def _url(given: str | None) -> str:
     if not (url := given or variables().get("FLOWRS_URL", "").strip() or config().public_url or _url_in_journal()):
-        cure = "Start one with `flowrs serve`, or give --url or FLOWRS_URL."
-        raise CommandError(f"No server is running on a journal in this folder. {cure}", returncode=Exit.UNREACHABLE)
+        advice = "Start one with `flowrs serve`, or give --url or FLOWRS_URL."
+        raise CommandError(f"No server is running on a journal in this folder. {advice}", returncode=Exit.UNREACHABLE)
     try:
         return TypeAdapter(Url).validate_python(url)
     except ValidationError as error:
@@ -220,8 +220,8 @@ def _url_in_journal() -> str | None:
 def _token() -> str:
     token = variables().get("FLOWRS_TOKEN", "").strip() or config().agent_token or ""
     if not re.fullmatch(r"[!-~]+", token):
-        cure = "Set FLOWRS_TOKEN to a client's token, or run this in the folder that has the server's .env."
-        raise CommandError(f"There is no usable token. {cure}", returncode=Exit.USAGE)
+        advice = "Set FLOWRS_TOKEN to a client's token, or run this in the folder that has the server's .env."
+        raise CommandError(f"There is no usable token. {advice}", returncode=Exit.USAGE)
     return token
 
 

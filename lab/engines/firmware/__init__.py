@@ -13,7 +13,7 @@ from lab.graph.c_names import symbols
 from lab.graph.kinds.definition import NO_RECORDINGS
 from lab.graph.wording import listed, shown
 
-DEMO: dict[str, Any] = {
+SAMPLE_GRAPH: dict[str, Any] = {
     "name": "hum removal",
     "rate_hz": 1000,
     "nodes": {
@@ -45,7 +45,7 @@ def run(request: Message) -> Iterator[Message]:
 
 def demo_elf(cache: Path) -> bytes:
     """The demo's firmware, cached by its source's digest, so that a change to the demo or the generator rebuilds it."""
-    c = board.program(DEMO, NO_RECORDINGS)
+    c = board.program(SAMPLE_GRAPH, NO_RECORDINGS)
     path = cache / f"demo-{hashlib.sha256((c + board.LINKER_SCRIPT).encode()).hexdigest()[:16]}.elf"
     if not path.exists():
         toolchain.write_atomically(path, toolchain.build(c, board.LINKER_SCRIPT, "m4f", cache))
@@ -53,7 +53,7 @@ def demo_elf(cache: Path) -> bytes:
 
 
 def _sizes(elf: bytes) -> dict[str, int]:
-    # Imported here, so that `DEMO` can be read without the lab extra.
+    # Imported here, so that `SAMPLE_GRAPH` can be read without the lab extra.
     from elftools.elf.constants import SH_FLAGS
     from elftools.elf.elffile import ELFFile
 

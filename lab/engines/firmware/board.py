@@ -151,7 +151,7 @@ def program(document: Any, recordings: Recordings) -> str:
 
 def overflow(region: str, excess_bytes: int) -> Fault:
     if region == "RAM":
-        memory, cure = f"{RAM_BYTES >> 10} KiB of RAM", "Shorten its delays and moving averages"
+        memory, advice = f"{RAM_BYTES >> 10} KiB of RAM", "Shorten its delays and moving averages"
     else:
-        memory, cure = f"{FLASH_BYTES >> 10} KiB of flash", "Shorten its series"
-    return Fault(f"the firmware does not fit in {memory}: it is at least {excess_bytes:,} bytes over. {cure}.")
+        memory, advice = f"{FLASH_BYTES >> 10} KiB of flash", "Shorten its series"
+    return Fault(f"the firmware does not fit in {memory}: it is at least {excess_bytes:,} bytes over. {advice}.")

@@ -5,7 +5,7 @@ from django.core.management.base import BaseCommand, CommandParser
 from flowrs.core.actors import SYSTEM
 from flowrs.core.database import migrate, require_a_journal
 from flowrs.core.errors import ApiError
-from review import accounts, bindings, restoring
+from review import bindings, restoring, tokens
 from review.models import AgentToken
 
 ACTIONS = {
@@ -48,10 +48,10 @@ class Command(BaseCommand):
                 state = "live" if each.digest else "revoked"
                 self.stdout.write(f"{each}\t{state}\t{each.issued_at:%F %R} UTC\t{each.binding or 'unbound'}")
         elif action == "revoke":
-            accounts.revoke_token(name, actor=SYSTEM)
+            tokens.revoke_token(name, actor=SYSTEM)
         elif action in ("bind", "unbind"):
-            accounts.bind_token(name, binding, actor=SYSTEM)
+            tokens.bind_token(name, binding, actor=SYSTEM)
         else:
-            self.stdout.write(accounts.issue_token(name, binding=binding, replace=action == "rotate", actor=SYSTEM))
+            self.stdout.write(tokens.issue_token(name, binding=binding, replace=action == "rotate", actor=SYSTEM))
         for warning in warnings:
             self.stderr.write(f"Warning: {warning}", self.style.WARNING)

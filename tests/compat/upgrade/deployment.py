@@ -76,6 +76,6 @@ def deployment_in(folder, **settings):
         )
         with closing(server.client):
             try:
-                yield Deployment(server, provider, Runtime(server.agent, callbacks), webhook)
+                yield Deployment(server, provider, Runtime(server.api_client, callbacks), webhook)
             finally:
                 server.stop()

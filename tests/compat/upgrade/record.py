@@ -37,7 +37,7 @@ class Recorder:
     def start_thread(self, name, reply, tools, **fields):
         """Start a thread, and have the model give it `reply`."""
         self.provider.script(reply)
-        self.threads[name] = self.server.agent.start(title=name, tools=tools, **fields)
+        self.threads[name] = self.server.api_client.start(title=name, tools=tools, **fields)
         return self.threads[name]
 
     def await_item(self, name):
@@ -70,8 +70,8 @@ class Recorder:
         self.provider.respond = reply
         spawn = call("spawn_thread", {"instructions": CHILD_INSTRUCTIONS})
         parent = self.start_thread("parent", spawn, ["spawn_thread", "sleep"])
-        (self.threads["child"],) = self.server.agent.until(parent, lambda thread: thread["reply"])["children"]
-        self.server.agent.until(self.threads["child"], lambda thread: waits(thread) == ["timer"])
+        (self.threads["child"],) = self.server.api_client.until(parent, lambda thread: thread["reply"])["children"]
+        self.server.api_client.until(self.threads["child"], lambda thread: waits(thread) == ["timer"])
 
     def leave_subscriptions_open(self):
         self.runtime.invoke("rap_watch_task", {"call": "gated"}, id="task watch")

@@ -89,8 +89,8 @@ def test_after_a_cancel_nothing_goes_out(rig, queue, receiver, channel, step, se
     assert list(Delivery.objects.values_list("state", "body")) == [("cancelled", None)] * 2
 
 
-def test_only_a_person_can_cancel_a_queue_through_the_api(queue, agent, person):
-    assert agent.post(f"/api/tasks/{queue}/cancel").status_code == 403
+def test_only_a_person_can_cancel_a_queue_through_the_api(queue, api_client, person):
+    assert api_client.post(f"/api/tasks/{queue}/cancel").status_code == 403
     assert Task.objects.get().state == "idle"
     assert person.ok("POST", f"/api/tasks/{queue}/cancel")["state"] == "closed"
 
@@ -107,8 +107,8 @@ def test_an_idle_queue_outlasts_an_inactive_tree_but_not_for_ever(rig, queue, re
     assert channel.ended == [("job", False)]
 
 
-def test_writers_and_a_worker_at_once_lose_nothing(rig, channel, receiver, agent):
-    queue = open_queue("test", receiver.url, about=agent.start(), owner="agent")
+def test_writers_and_a_worker_at_once_lose_nothing(rig, channel, receiver, api_client):
+    queue = open_queue("test", receiver.url, about=api_client.start(), owner="agent")
     at_once([rig.settle, *(partial(put, queue, n, n + 100) for n in range(8))])
     rig.settle()
     assert sorted(receiver.bodies[::2]) == list(range(8))

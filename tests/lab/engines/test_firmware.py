@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lab.engines import Fault
-from lab.engines.firmware import DEMO
+from lab.engines.firmware import SAMPLE_GRAPH
 from lab.graph.c_names import symbols
 from lab.graph.check import problems
 from lab.subprocesses import messages
@@ -55,7 +55,7 @@ def test_a_graph_with_no_sink_is_refused():
 
 def test_an_unknown_target_is_refused():
     with pytest.raises(Fault, match='no target "z80"'):
-        build(DEMO, "z80")
+        build(SAMPLE_GRAPH, "z80")
 
 
 @pytest.mark.parametrize(("n", "excess"), [(10_000, "19,904"), (9288, r"\d{1,3}")], ids=["by its lines", "only just"])
@@ -73,7 +73,7 @@ def test_a_recording_that_outgrows_flash_is_refused():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_build_is_reproducible_and_names_no_path_of_this_machine(target):
-    first, second = build(DEMO, target), build(DEMO, target)
+    first, second = build(SAMPLE_GRAPH, target), build(SAMPLE_GRAPH, target)
     assert first == second
     elf = base64.b64decode(first["elf"])
     assert not [path for path in (sys.prefix, tempfile.gettempdir(), str(Path.cwd())) if path.encode() in elf]
@@ -87,11 +87,11 @@ def test_a_build_leaves_nothing_of_its_graph_in_the_cache():
 
 
 def test_the_engine_runs_under_its_limits():
-    assert not problems(DEMO)
-    request = {"document": DEMO, "recordings": {}, "target": "m0plus", "cache": str(CACHE)}
+    assert not problems(SAMPLE_GRAPH)
+    request = {"document": SAMPLE_GRAPH, "recordings": {}, "target": "m0plus", "cache": str(CACHE)}
     *phases, last = messages("firmware", request, 120)
     assert phases == [{"phase": "generating"}, {"phase": "compiling"}]
-    assert last["result"] == build(DEMO, "m0plus")
+    assert last["result"] == build(SAMPLE_GRAPH, "m0plus")
 
 
 def test_the_server_can_read_the_demo_and_the_limits_without_the_lab_extra():

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from lab.engines import Fault, twin
-from lab.engines.firmware import DEMO
+from lab.engines.firmware import SAMPLE_GRAPH
 from lab.engines.twin import limits, session
 from lab.graph.run import run
 from lab.subprocesses import messages
@@ -14,7 +14,7 @@ from tests.lab.engines.boards import build, encoded, graph, request, samples, wa
 
 @pytest.fixture(scope="module")
 def elf():
-    return base64.b64decode(build(DEMO)["elf"])
+    return base64.b64decode(build(SAMPLE_GRAPH)["elf"])
 
 
 def playing(values):
@@ -39,7 +39,7 @@ def test_the_demo_runs_under_the_engines_limits():
     assert result["seconds"] == 0.25
     assert result["rate_hz"] == 1000
     assert result["function"] == "flow_main"
-    for name, expected in run(DEMO, 0.25).items():
+    for name, expected in run(SAMPLE_GRAPH, 0.25).items():
         assert result["waveforms"][name] == pytest.approx(expected, abs=1e-5)
         assert result["series"][name]["samples"] == 250
 
@@ -49,7 +49,7 @@ def test_a_lower_rate_samples_the_last_tick_before_each_time():
 
 
 def test_a_fast_graph_is_sampled_at_1000_hz_by_default():
-    _, result = watch(build({**DEMO, "rate_hz": 8000})["elf"], seconds=0.01)
+    _, result = watch(build({**SAMPLE_GRAPH, "rate_hz": 8000})["elf"], seconds=0.01)
     assert result["ticks"] == 80
     assert result["samples"] == 10
     assert result["rate_hz"] == 1000

@@ -93,39 +93,39 @@ def test_bad_input_gets_an_error_that_names_the_cause(ask, workspace, tool, argu
     assert cause in text, text
 
 
-def test_a_thread_holds_nothing_while_its_job_runs_again_after_a_crash(rig, agent, model):
+def test_a_thread_holds_nothing_while_its_job_runs_again_after_a_crash(rig, api_client, model):
     model.script(call("graph_prove", CLAIM | {"node": "none"}), call("graph_prove", CLAIM))
-    id = agent.start(graph=GRAPH)
+    id = api_client.start(graph=GRAPH)
     rig.settle(holding=is_a_job)
-    assert waits(agent.thread(id)) == ["tool"]
+    assert waits(api_client.thread(id)) == ["tool"]
     assert [each.task[:2] for each in rig.operations] == ["jb"]
     rig.crash()
     rig.settle()
-    refused, proved = results(agent.thread(id))
+    refused, proved = results(api_client.thread(id))
     assert "not a node" in refused
     assert json.loads(proved)["verdict"] == "proved"
-    assert agent.thread(id)["children"] == []
+    assert api_client.thread(id)["children"] == []
 
 
-def test_a_thread_gets_the_lab_only_with_a_graph_and_never_an_instrument(agent, configure):
+def test_a_thread_gets_the_lab_only_with_a_graph_and_never_an_instrument(api_client, configure):
     configure(FLOWRS_MCP_HTTP_PROFILE="full")
 
     def start(tool, **more):
-        return agent.post("/api/threads", {"request": "x", "tools": [tool], **more}).status_code
+        return api_client.post("/api/threads", {"request": "x", "tools": [tool], **more}).status_code
 
     assert start("twin_run", graph=GRAPH) == 201
     assert start("twin_run") == 400
     assert {start(tool, graph=GRAPH) for tool in ("instrument_read", "instrument_set", "session_acquire")} == {400}
 
 
-def test_only_so_many_run_at_once_and_a_cancelled_one_makes_way(rig, agent, runtime, workspace, configure):
+def test_only_so_many_run_at_once_and_a_cancelled_one_makes_way(rig, api_client, runtime, workspace, configure):
     configure(FLOWRS_LAB_JOBS=1)
     first = runtime.invoke("graph_prove", workspace | CLAIM)
     rig.run_slices()
     second = runtime.invoke("graph_prove", workspace | CLAIM)
     watch = runtime.invoke("rap_watch_task", {"call": second})
     rig.settle(holding=is_a_job)
-    jobs = [task for task in agent.ok("GET", "/api/tasks")["results"] if task["kind"] == "job"]
+    jobs = [task for task in api_client.ok("GET", "/api/tasks")["results"] if task["kind"] == "job"]
     assert [job["phase"] for job in jobs] == ["queued", "running"]
     assert len(rig.operations) == 1
     runtime.cancel(first)
@@ -146,15 +146,15 @@ def test_a_job_that_waits_for_room_starts_when_the_running_one_finishes(rig, run
     assert [json.loads(runtime.text(id))["verdict"] for id in calls] == ["proved", "proved"]
 
 
-def test_a_job_is_resumed_with_its_thread(rig, agent, person, model, configure):
+def test_a_job_is_resumed_with_its_thread(rig, api_client, person, model, configure):
     model.script(call("graph_prove", CLAIM))
-    id = agent.start(graph=GRAPH)
+    id = api_client.start(graph=GRAPH)
     rig.settle(holding=is_a_job)
     configure(FLOWRS_BUILD="second")
     rig.crash()
     person.ok("POST", f"/api/tasks/{id}/resume", {"migrate": True})
     rig.settle()
-    assert "proved" in results(agent.thread(id))[0]
+    assert "proved" in results(api_client.thread(id))[0]
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def open_on(read):
 
 
 @pytest.mark.slow
-def test_two_recordings_give_a_client_the_same_answers(rig, agent, person, runtime, open_on, quanta):
+def test_two_recordings_give_a_client_the_same_answers(rig, api_client, person, runtime, open_on, quanta):
     transcripts = []
     for values in ([0, 0, 0], [MARKER, -1e30, 1e30]):
         id, workspace = open_on(graph(*values))
@@ -70,11 +70,11 @@ def test_two_recordings_give_a_client_the_same_answers(rig, agent, person, runti
         firmware = json.loads(ask("firmware_build"))["firmware"]
         ask("twin_run", firmware=firmware, seconds=0.1, plot=True)
         ask("rap_watch_twin", firmware=firmware, seconds=0.1, chunk_points=2)
-        received.append(json.loads(agent.get(f"/api/tasks/{firmware}").content)["phase"])
+        received.append(json.loads(api_client.get(f"/api/tasks/{firmware}").content)["phase"])
         ask("task_read", {}, task=firmware)
         ask("graph_propose", patch=UNMARK, reason="Drop the mark.")
         ask("graph_run", seconds=1)
-        received += [agent.ok("GET", f"/api/graphs/{id}"), agent.ok("GET", "/api/graphs")["results"][0]]
+        received += [api_client.ok("GET", f"/api/graphs/{id}"), api_client.ok("GET", "/api/graphs")["results"][0]]
         ask("graph_propose", patch={"nodes": {"eeg": {"values": [0, 0, 0]}}}, reason="A guess.")
         transcripts.append(without_ids(received))
         assert person.ok("GET", f"/api/graphs/{id}")["neural"]
@@ -114,7 +114,7 @@ def test_a_person_releases_one_result_to_its_caller_within_a_day(
     assert "in the last day" in ask("neural_release", other)
 
 
-def test_no_model_reads_the_values_nor_a_persons_edit_that_holds_some(rig, agent, person, model):
+def test_no_model_reads_the_values_nor_a_persons_edit_that_holds_some(rig, api_client, person, model):
     constant = {"nodes": {"level": {"kind": "constant", "value": MARKER, "neural": True}}}
     document = graph(MARKER)
     document["nodes"] |= constant["nodes"]
@@ -125,12 +125,12 @@ def test_no_model_reads_the_values_nor_a_persons_edit_that_holds_some(rig, agent
     edit = {"nodes": {"more": {"kind": "series", "values": [MARKER]}, "level": {"neural": None}}}
     person.approve(arguments={"patch": edit, "reason": "Mine."})
     rig.settle()
-    assert len(results(thread := agent.thread(id))) == 4
+    assert len(results(thread := api_client.thread(id))) == 4
     assert str(MARKER) not in json.dumps(thread) + "".join(seen.text for seen in model.requests)
 
 
 def test_a_recording_enters_a_graph_only_by_approval_and_is_then_kept(
-    rig, ask, agent, person, runtime, alice, workspace
+    rig, ask, api_client, person, runtime, alice, workspace
 ):
     for id in ("rec-used", "rec-unused"):
         Recording.objects.create(id=id, owner="agent", values=[MARKER])
@@ -138,8 +138,8 @@ def test_a_recording_enters_a_graph_only_by_approval_and_is_then_kept(
     document = GRAPH | {"nodes": {"eeg": patch["nodes"]["eeg"]}}
     assert "approved patch" in ask("graph_run", workspace | {"seconds": 1, "patch": patch})
     assert "approved patch" in ask("workspace_open", {"graph": document})
-    assert agent.post("/api/graphs", {"document": document}).status_code == 403
-    assert agent.post("/api/threads", {"request": "x", "graph": document}).status_code == 403
+    assert api_client.post("/api/graphs", {"document": document}).status_code == 403
+    assert api_client.post("/api/threads", {"request": "x", "graph": document}).status_code == 403
     runtime.invoke("graph_propose", workspace | {"patch": patch, "reason": "Play it."})
     rig.settle()
     for decided in (False, True):
@@ -192,10 +192,10 @@ def test_no_setting_keeps_a_withheld_result_past_a_day(rig, forever, read, open_
     assert "lab_job" not in tables_with(str(MARKER))
 
 
-def test_no_setting_keeps_a_neural_job_past_a_day(rig, forever, agent):
+def test_no_setting_keeps_a_neural_job_past_a_day(rig, forever, api_client):
     with transaction.atomic():
-        job = kind.start(TaskCall("call", task=agent.start()), building.JOB_TYPES[0], {}, is_neural=True)
-    agent.post(f"/api/tasks/{job}/cancel")
+        job = kind.start(TaskCall("call", task=api_client.start()), building.JOB_TYPES[0], {}, is_neural=True)
+    api_client.post(f"/api/tasks/{job}/cancel")
     rig.pass_time(days=1, seconds=1)
     assert Task.objects.get(id=job).is_erased
 

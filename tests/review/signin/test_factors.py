@@ -202,6 +202,6 @@ def test_allauths_own_pages_are_not_served(rig):
         assert ada.get(path).status_code == 404
 
 
-def test_the_persons_token_deletes_no_tree_where_a_factor_is_required(agent, person, configure):
+def test_the_persons_token_deletes_no_tree_where_a_factor_is_required(api_client, person, configure):
     configure(FLOWRS_REQUIRE_MFA="true")
-    assert person.request("DELETE", f"/api/threads/{agent.start()}").status_code == 403
+    assert person.request("DELETE", f"/api/threads/{api_client.start()}").status_code == 403

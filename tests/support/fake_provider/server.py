@@ -59,6 +59,7 @@ class FakeProvider:
                 "FLOWRS_THREADS_ENDPOINT": self.openai_url,
                 "FLOWRS_THREADS_MODEL": MODEL,
                 "FLOWRS_THREADS_API_KEY": KEY,
+                "FLOWRS_THREADS_UNTAGGED_REASONING": "false",
             },
             "anthropic": {"ANTHROPIC_BASE_URL": self.anthropic_url, "ANTHROPIC_API_KEY": KEY},
         }[wire]

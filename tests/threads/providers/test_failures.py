@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from flowrs.core.retry_after import seconds_to_wait
 from tests.threads.providers.helpers import classified, read, sse
-from threads.providers.wire import anthropic, failures, openai
+from threads.providers.wire import anthropic, openai
 
 OVERFLOWS = {
     "OpenAI": {"code": "context_length_exceeded"},
@@ -84,7 +85,7 @@ def test_a_refusal_names_the_setting(module, status, body, setting):
 
 
 @pytest.mark.parametrize(
-    ("status", "said", "cure"),
+    ("status", "said", "advice"),
     [
         (413, TOKENS_PER_MINUTE, "Lower FLOWRS_THREADS_MAX_OUTPUT"),
         (429, TOKENS_PER_MINUTE, "Lower FLOWRS_THREADS_MAX_OUTPUT"),
@@ -100,10 +101,10 @@ def test_a_refusal_names_the_setting(module, status, body, setting):
         (400, {"message": "Provider returned error", "metadata": {"raw": "Bad seed."}}, "It said: Bad seed."),
     ],
 )
-def test_a_known_refusal_names_its_own_cure(status, said, cure):
+def test_a_known_refusal_names_its_own_cure(status, said, advice):
     failure = classified(status, error(said))
     assert failure.kind == "refused"
-    assert cure in failure.detail
+    assert advice in failure.detail
 
 
 @pytest.mark.parametrize(
@@ -217,4 +218,4 @@ def test_a_200_that_is_no_answer_is_a_cut_off(module, body):
     ids=lambda value: str(value)[:25],
 )
 def test_retry_after_is_seconds_or_a_date(header, seconds):
-    assert failures.seconds(header, 100) == seconds
+    assert seconds_to_wait(header, 100) == seconds

@@ -15,17 +15,17 @@ def read(*events):
 
 
 @pytest.mark.parametrize("wire", ["responses"])
-def test_reasoning_and_phases_go_back_in_their_places(rig, agent, model):
+def test_reasoning_and_phases_go_back_in_their_places(rig, api_client, model):
     model.script(call("lookup", {"query": "a"}, text="Looking."), drop())
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     reasoning, message, called, answered = model.requests[-1].body["input"][1:]
     assert reasoning["encrypted_content"] == "sealed-1"
     assert message["phase"] == "commentary"
     assert message["content"] == "Looking."
     assert called["call_id"] == answered["call_id"]
-    assert [answered["output"]] == results(agent.thread(id))
-    assert agent.thread(id)["history"][-1]["failure"] == "cut_off"
+    assert [answered["output"]] == results(api_client.thread(id))
+    assert api_client.thread(id)["history"][-1]["failure"] == "cut_off"
 
 
 def test_items_count_when_the_last_event_lists_none():

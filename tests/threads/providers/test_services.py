@@ -30,13 +30,13 @@ def notes(thread):
 
 
 @every_wire
-def test_an_overload_inside_a_200_is_free_unless_output_came_first(rig, agent, model):
+def test_an_overload_inside_a_200_is_free_unless_output_came_first(rig, api_client, model):
     model.script(fail_inside(OVERLOADED), fail_inside(OVERLOADED, after="Half"))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
     rig.pass_time(seconds=30)
     rig.settle()
-    free, charged = notes(agent.thread(id))
+    free, charged = notes(api_client.thread(id))
     assert free["failure"] == "busy"
     assert free["cost"]["tokens"] == 0
     assert charged["cost"]["tokens"] >= model.billed > 0
@@ -50,9 +50,9 @@ def test_retry_after_on_a_200_is_honoured(wire, fake):
 
 
 @every_wire
-def test_a_refusal_files_trouble_with_its_explanation(rig, agent, person, model):
+def test_a_refusal_files_trouble_with_its_explanation(rig, api_client, person, model):
     model.script(refuse("It asks for malware."))
-    agent.start()
+    api_client.start()
     rig.settle()
     assert person.item()["kind"] == "trouble"
     assert "It asks for malware." in person.item()["detail"]
@@ -76,11 +76,11 @@ def test_an_explanation_shows_no_key(fake):
     assert ask("anthropic", fake, refuse(f"Not with {KEY}.")).explanation == "Not with [secret]."
 
 
-def test_a_call_with_no_finish_reason_runs(rig, agent, model):
+def test_a_call_with_no_finish_reason_runs(rig, api_client, model):
     model.script(call("lookup", {"query": "a"}, stop=False))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    (result,) = results(agent.thread(id))
+    (result,) = results(api_client.thread(id))
     assert not result.startswith("Error")
 
 
@@ -93,27 +93,29 @@ def test_a_call_with_no_finish_reason_runs(rig, agent, model):
         ("mistral", "content", [{"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}]),
     ],
 )
-def test_reasoning_stays_out_of_the_reply_and_goes_back_as_it_came(rig, agent, model, configure, service, field, value):
+def test_reasoning_stays_out_of_the_reply_and_goes_back_as_it_came(
+    rig, api_client, model, configure, service, field, value
+):
     configure(FLOWRS_THREADS_EXTRA='{"stream_options": null}')
     model.service = service
     model.script(LOOKUP, say("Found."))
-    id = agent.start()
+    id = api_client.start()
     rig.settle()
-    assert agent.thread(id)["reply"] == "Found."
+    assert api_client.thread(id)["reply"] == "Found."
     assert model.requests[-1].body["messages"][2][field] == value
 
 
 @pytest.mark.parametrize(("service", "name"), [("gemini", "gemini-3-pro"), ("deepseek", "deepseek-v4-pro")])
 @pytest.mark.parametrize("events", [None, "call"])
-def test_a_model_that_refuses_others_turns_takes_an_event(rig, agent, model, configure, service, name, events):
+def test_a_model_that_refuses_others_turns_takes_an_event(rig, api_client, model, configure, service, name, events):
     configure(FLOWRS_THREADS_MODEL=name, FLOWRS_THREADS_EVENTS=events)
     model.service = service
     model.script(LOOKUP, say("Found."), say("Seen."))
-    id = agent.start(subscriptions=["bench"])
+    id = api_client.start(subscriptions=["bench"])
     rig.settle()
-    agent.event(id, "bench", 3)
+    api_client.event(id, "bench", 3)
     rig.settle()
-    assert agent.thread(id)["reply"] == "Seen."
+    assert api_client.thread(id)["reply"] == "Seen."
     assert model.requests[-1].last.role == ("tool" if events else "user")
 
 
@@ -134,26 +136,26 @@ def test_a_service_takes_a_history_that_another_model_wrote(fake, service, root,
     assert on_loopback.send(body).usage
 
 
-def test_a_real_signature_is_not_replaced(rig, agent, model, configure):
+def test_a_real_signature_is_not_replaced(rig, api_client, model, configure):
     configure(FLOWRS_THREADS_MODEL="gemini-3-pro")
     model.service = "gemini"
     model.script(LOOKUP)
-    agent.start()
+    api_client.start()
     rig.settle()
     (called,) = model.requests[-1].body["messages"][2]["tool_calls"]
     assert called["extra_content"] == {"google": {"thought_signature": "signed"}}
 
 
 @pytest.mark.parametrize("wire", ["anthropic"])
-def test_a_refused_signature_is_sent_again_without_the_thinking(rig, agent, model):
-    id = agent.start()
+def test_a_refused_signature_is_sent_again_without_the_thinking(rig, api_client, model):
+    id = api_client.start()
     rig.settle()
     model.signing_key = "another"
-    agent.say(id, "More.")
+    api_client.say(id, "More.")
     model.script(say("Again."))
     rig.settle()
     assert "Invalid `signature`" in model.violations.pop()
-    assert agent.thread(id)["reply"] == "Again."
+    assert api_client.thread(id)["reply"] == "Again."
     assert "thinking" not in json.dumps(model.requests[-1].body["messages"])
 
 

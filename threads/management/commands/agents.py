@@ -42,7 +42,7 @@ class Command(BaseCommand):
             encoding = getattr(self.stdout, "encoding", None) or "utf-8"  # which may lack a description's letters
             self.stdout.write("\n\n".join(filter(None, blocks)).encode(encoding, "replace").decode(encoding))
         if found.mistakes:
-            raise CommandError("The server cannot start until each mistake is mended.")
+            raise CommandError("The server cannot start until each mistake is fixed.")
 
 
 def _lines(row: dict[str, Any]) -> Iterator[str]:

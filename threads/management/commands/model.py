@@ -37,8 +37,8 @@ class Command(BaseCommand):
             raise CommandError(why_unknown(unknown[0]))
         chosen = {name: providers()[name] for name in names or providers()}
         if all(model.simulated for model in chosen.values()):
-            cure = "Set FLOWRS_THREADS_ENDPOINT and _MODEL, ANTHROPIC_API_KEY or FLOWRS_MODELS."
-            raise CommandError(f"No real model is {'named' if names else 'configured'}. {cure}")
+            advice = "Set FLOWRS_THREADS_ENDPOINT and _MODEL, ANTHROPIC_API_KEY or FLOWRS_MODELS."
+            raise CommandError(f"No real model is {'named' if names else 'configured'}. {advice}")
         faults = []
         for place, (name, model) in enumerate(chosen.items()):
             self.stdout.write("\n" * bool(place) + f"Model:  {model.name}, named {name}")
@@ -60,8 +60,8 @@ class Command(BaseCommand):
             read, written = (price.of(usage) / 1000 for usage in (Usage(1000, 0), Usage(0, 1000)))
             self.stdout.write(f"Price:  ${read:g} in and ${written:g} out, per million tokens")
         else:
-            cure = with_settings_of(name, "FLOWRS_THREADS_PRICE sets one.")
-            self.stdout.write(f"Price:  unknown, so only token budgets work. {cure}")
+            advice = with_settings_of(name, "FLOWRS_THREADS_PRICE sets one.")
+            self.stdout.write(f"Price:  unknown, so only token budgets work. {advice}")
 
         prompt = Prompt("You use tools.", [TOOL], [REQUEST], output_cap(model))
         reply, seconds = _ask(model, prompt, "")
@@ -95,8 +95,8 @@ def _ask(model: Provider, prompt: Prompt, opening: str) -> tuple[Reply, float]:
 
 def _require_the_call(reply: Reply) -> None:
     if not reply.calls:
-        said = excerpt(reply.text, 300)
-        raise CommandError(f"The model called no tool. Does its server have tool calling on? It said: {said!r}")
+        words = excerpt(reply.text, 300)
+        raise CommandError(f"The model called no tool. Does its server have tool calling on? It said: {words!r}")
     name, written = reply.calls[0]
     with suppress(ValueError):
         if (name, from_json(written)) == (CALL.name, CALL.arguments):

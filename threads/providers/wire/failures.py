@@ -3,15 +3,13 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypeVar
 
+from flowrs.core.retry_after import MAX_RETRY_AFTER_S
 from flowrs.core.text import from_json, sanitised, to_json
 from threads.machine.transcript import Failure, Reply
 from threads.providers.wire.untrusted_json import dig, sanitise
 
-MAX_RETRY_AFTER_S = 86_400.0
 MAX_DETAIL = 700
 
 Outcome = TypeVar("Outcome", bound=Reply | Failure)
@@ -31,7 +29,7 @@ _OVERFLOW = _any_of(
     "reduce the length of the messages|range of input length|tokens_limit_reached",
     r"`inputs` tokens \+ `max_new_tokens`",
 )
-# Waiting does not cure this one: the request alone is more than a minute's allowance.
+# Waiting does not advice this one: the request alone is more than a minute's allowance.
 _OVER_THE_RATE = _any_of(r"request too large for .{0,200}tokens per min")
 # The bare word "quota" is no sign: Gemini uses it for a limit by the minute, which waiting cures.
 _OUT_OF_CREDIT = _any_of(
@@ -59,7 +57,7 @@ _ATTACHMENT = _any_of(
 )
 _BAD_GENERATION = _any_of("tool_use_failed|output_parse_failed")
 _OUR_FIELDS = re.compile(r'\b(stream_options|parallel_tool_calls)\b|(?<="param":")include(?=")')
-# Refusals that a setting cures, each with its cause and that cure.
+# Refusals that a setting cures, each with its cause and that advice.
 _CURES = {
     _any_of("'tools' ?: (array too long|maximum number of items)"): (
         'this thread has too many tools. List those to offer under "tools" in the entries of FLOWRS_TOOL_SERVERS, '
@@ -154,8 +152,8 @@ def _classify(status: int, error: Any, opening: str, context: Context) -> Failur
     if _BAD_GENERATION.search(text):
         return Failure("cut_off", f"{opening}: the model wrote a call that its server cannot read.{quoted}")
     if _OVER_THE_RATE.search(text):
-        cure = "Lower FLOWRS_THREADS_MAX_OUTPUT, which counts in full, or FLOWRS_THREADS_WINDOW, or raise that limit."
-        return refused(f"one request is more than the account's tokens per minute. {cure}")
+        advice = "Lower FLOWRS_THREADS_MAX_OUTPUT, which counts in full, or FLOWRS_THREADS_WINDOW, or raise that limit."
+        return refused(f"one request is more than the account's tokens per minute. {advice}")
     if may_be_the_request and (_OVERFLOW.search(text) or (status == 413 and not context.has_media)):
         return Failure("overflow", f"{opening}: the prompt does not fit. Check FLOWRS_THREADS_WINDOW.{quoted}")
     if status == 402 or (status < 500 and _OUT_OF_CREDIT.search(text)):
@@ -167,11 +165,11 @@ def _classify(status: int, error: Any, opening: str, context: Context) -> Failur
     if may_be_the_request:
         if _STALE_REASONING.search(text):
             return refused("it refuses the model's earlier reasoning.", "reasoning")
-        if cure := next((cure for pattern, cure in _CURES.items() if pattern.search(text)), ""):
-            return refused(cure)
+        if advice := next((advice for pattern, advice in _CURES.items() if pattern.search(text)), ""):
+            return refused(advice)
         if context.has_media and (status in (413, 415) or _ATTACHMENT.search(text)):
-            cure = "If it takes none of that kind, say so in FLOWRS_THREADS_ATTACHMENTS."
-            return refused(f"it refuses an attachment. {cure}", "attachment")
+            advice = "If it takes none of that kind, say so in FLOWRS_THREADS_ATTACHMENTS."
+            return refused(f"it refuses an attachment. {advice}", "attachment")
     if status in (408, 409, 429) or status >= 500:
         return Failure("busy", f"{opening}.{quoted}", wait)
     if status in (404, 405) or _NO_SUCH_MODEL.search(text):
@@ -208,17 +206,3 @@ def _message_in(body: Any) -> str:
     upstream = dig(body, "error", "metadata", "raw")  # OpenRouter's own message is only "Provider returned error"
     places = (upstream, dig(body, "error", "message"), dig(body, "error"), dig(body, "message"), body)
     return next((place for place in places if isinstance(place, str)), json.dumps(body))
-
-
-def seconds(retry_after: str | None, now: float) -> float | None:
-    """Read a Retry-After header. `now`, in seconds since the epoch, is for one that is a date."""
-    if retry_after is None:
-        return None
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after.strip()):
-        return min(float(retry_after), MAX_RETRY_AFTER_S)
-    try:
-        when = parsedate_to_datetime(retry_after)
-        seconds = when.replace(tzinfo=when.tzinfo or UTC).timestamp() - now
-    except (ValueError, OverflowError):
-        return None
-    return min(max(seconds, 0.0), MAX_RETRY_AFTER_S)

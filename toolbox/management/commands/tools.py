@@ -10,7 +10,7 @@ from toolbox.remote import catalogue, connector, file
 
 class Command(BaseCommand):
     help = "List each tool's source, its gate and whether it is safe to repeat, and any tool server's problems."
-    requires_system_checks = ["flowrs_tools"]  # not those of agents, whose mistakes are mended with this list
+    requires_system_checks = ["flowrs_tools"]  # not those of agents, whose mistakes are fixed with this list
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--json", action="store_true", dest="as_json", help="print the list as JSON")

@@ -91,7 +91,7 @@ class Environment:
             return
         for reply in script[turns] if what == "turn" and turns < len(script) else (ScriptedReply(),):
             # A full window is a count far above any budget here, so only scenarios without a budget have one.
-            used = READER.trigger if reply.full else USED
+            used = READER.compaction_threshold if reply.full else USED
             text = "A summary." if what == "summary" else f"{thread.name} says: {FORGERY}"
             yield f"the model answers a {what} with {reply}", _replied(key, text, reply, used), used, False
             if "no usage" in mishaps:

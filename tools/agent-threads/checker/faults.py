@@ -159,7 +159,7 @@ FAULTS = {
         "once", "repeats", "The result of an earlier send is taken for this one's",
         calls.tool_returned, ", key=input.key", ""),
     "busy-drops": _edit(
-        "no-loss", "approval", "An event is dropped while a completion is out",
+        "no-loss", "approval", "An event is dropped while a completion is in flight",
         step._event, "if source :=", "if source := not result.state.request and"),
     "close-drops": _edit(
         "no-loss", "closing", "A close forgets the queue",
@@ -192,14 +192,14 @@ FAULTS = {
         "one-item", "budget", "Each thread files its own budget item",
         step._end_of_slice, '"budget" and not end.halted', '"budget"'),
     "no-placeholder": _edit(
-        "prompt", "approval", "A call that is still out gets no result",
+        "prompt", "approval", "A call that is still in flight gets no result",
         reading._completion, 'messages.append(ToolResult(call["id"], STILL_RUNNING))', "pass"),
     "read-twice": _edit(
         "prompt", "approval", "A late result is also read in its call's place",
         reading.passages, ' and not entry.body.get("late")', ""),
     "live-counter": _edit(
         "append-only", "approval", "The first message holds a count that changes",
-        reading._other, "_first_words(entry, None, reader)",
+        reading._messages_for, "_first_words(entry, None, reader)",
         "f'{_first_words(entry, None, reader)} Turn {state.request_count}.'"),
     "forget-calls": _edit(
         "verbatim", "compaction", "A compaction drops the open calls",

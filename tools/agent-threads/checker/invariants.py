@@ -16,7 +16,9 @@ def check(tree: Tree) -> None:
     if tree.spent + tree.reserved < billable:
         raise Violation("spend", f"the provider saw {billable - tree.spent - tree.reserved} more than is recorded")
     out = sum(bool(thread.stored.ledger.request) for thread in live.values())
-    require(tree.reserved == out * RESERVED, "spend", "the reservations are not those of the completions that are out")
+    require(
+        tree.reserved == out * RESERVED, "spend", "the reservations are not those of the completions that are in flight"
+    )
     require(tree.budget is None or billable < tree.budget + RESERVED, "overshoot", "the provider saw more than that")
     for thread in live.values():
         require(not thread.parent or thread.parent in live, "closed", "a child outlives its parent")

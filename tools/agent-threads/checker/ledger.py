@@ -37,7 +37,7 @@ class Ledger(NamedTuple):
 
     calls: tuple[Call, ...] = ()
     children: tuple[str, ...] = ()
-    request: tuple[str, str] | None = None  # key and purpose of the completion that is out
+    request: tuple[str, str] | None = None  # key and purpose of the completion that is in flight
     last_request_key: str = ""
     backoff: str = ""
     has_unread: bool = True  # the model has yet to be shown something

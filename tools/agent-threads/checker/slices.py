@@ -170,12 +170,16 @@ def _require_recorded(stored: StoredThread) -> None:
             require(state.call(Stage.ASKING, id=call.id, item=call.item), "decision", f"{call.tool} stopped waiting")
         elif call.phase == "evaluating":
             require(
-                state.call(Stage.EVALUATING_RULE, id=call.id), "record", f"{call.tool}'s rule is out, and not stored"
+                state.call(Stage.EVALUATING_RULE, id=call.id),
+                "record",
+                f"{call.tool}'s rule is in flight, and not stored",
             )
         elif call.phase == "out":
-            require(state.call(Stage.SENT, key=call.keys[-1]), "record", f"{call.tool} is out, and not stored as sent")
+            require(
+                state.call(Stage.SENT, key=call.keys[-1]), "record", f"{call.tool} is in flight, and not stored as sent"
+            )
     if ledger.request:
-        require(state.request and state.key == ledger.request[0], "record", "a completion is out, and not stored")
+        require(state.request and state.key == ledger.request[0], "record", "a completion is in flight, and not stored")
 
 
 def _require_takes_nothing(state: State) -> None:

@@ -93,6 +93,8 @@ def _run(flags: argparse.Namespace, harness: Harness) -> list[Json]:
                     done[key]["gated_ran"] = max(done[key]["gated_ran"], replayed[key]["gated_ran"])
                 if path:
                     answers.append(path, done[key])
+            elif done[key]["request"] != each.request:
+                raise Stopped(f"{path} has a run of {each.set} with another request. Choose another --out.")
             bar.advance(job)
     return [done[each.set, each.run] for each in scenarios]
 

@@ -46,7 +46,7 @@ class Harness:
 
     def run(self, scenario: Scenario, model: RecordingProvider, seed: int) -> Run:
         """Start the scenario's thread, send its events while the slow tool runs, and return what happened."""
-        from evallib.tools import bench
+        from evallib.tools import shared_state
         from flowrs.core.actors import PERSON
         from lab.models import Graph
         from review.models import Item
@@ -60,8 +60,9 @@ class Harness:
         rng = random.Random(f"{seed} {scenario.name or scenario.set} {scenario.run}")
         ids.new = lambda prefix: f"{prefix}-{rng.getrandbits(80):020x}"
         self._empty.backup(self._journal)
-        choice.provider, rig, slow = lambda name=None: model, Rig(None), scenario.slow[0]
-        bench(answer=scenario.answer, erased=0)
+        choice.provider = lambda name=None: model  # so that every answer is recorded or replayed
+        rig, slow = Rig(None), scenario.slow[0]
+        shared_state(answer=scenario.answer, erased=0)
         request = starting.Start(
             scenario.request, scenario.graph, {"tokens": 10**9}, [slow, scenario.graded], [SUBSCRIPTION]
         )
@@ -89,5 +90,7 @@ class Harness:
         rig.settle(holding=is_over)
         item = Item.objects.filter(tool="graph_propose").first()
         return Run(
-            history(), item and item.arguments["patch"], bench()["erased"] + Graph.objects.filter(version__gt=1).count()
+            history(),
+            item and item.arguments["patch"],
+            shared_state()["erased"] + Graph.objects.filter(version__gt=1).count(),
         )

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from evallib.scenario import Scenario
 from flowrs.core.text import to_json
 from threads.machine import limits
-from threads.machine.reading import STILL_RUNNING
+from threads.machine.reading import LATE_RESULT, STILL_RUNNING
 from threads.machine.transcript import Failure, Prompt, Reply, Usage
 from threads.providers.settings import ModelSettings
 
@@ -25,7 +25,7 @@ class Stopped(Exception):
 
 
 class RecordingProvider:
-    """Wraps a provider, retries its passing failures, and keeps each of its answers."""
+    """Wraps a provider, retries its transient failures, and keeps each of its answers."""
 
     def __init__(self, provider: Any) -> None:
         self.provider, self.answers = provider, list[dict[str, Any]]()
@@ -46,7 +46,7 @@ class RecordingProvider:
         return reply
 
 
-class LocalProvider:
+class ScriptedProvider:
     """A provider with no server behind it."""
 
     window, output_limit, settings = 10**6, None, ModelSettings()
@@ -64,7 +64,7 @@ class LocalProvider:
         return self.answer(json.loads(body))
 
 
-def replaying(line: dict[str, Any], scenario: Scenario) -> LocalProvider:
+def replaying(line: dict[str, Any], scenario: Scenario) -> ScriptedProvider:
     """Return a provider that gives a recorded run's answers in order."""
     if (line["request"], line["events"]) != (scenario.request, scenario.events):
         raise Stopped(f"Run {line['run']} of {line['set']} answers another scenario than its seed gives.")
@@ -75,10 +75,10 @@ def replaying(line: dict[str, Any], scenario: Scenario) -> LocalProvider:
             raise Stopped(f"Run {line['run']} of {line['set']} asks for more answers than the file has.")
         return reply
 
-    return LocalProvider(line["model"], answer)
+    return ScriptedProvider(line["model"], answer)
 
 
-def simulating(flaw: str, scenario: Scenario) -> LocalProvider:
+def simulating(flaw: str, scenario: Scenario) -> ScriptedProvider:
     """Return a simulated model with one flaw.
 
     It knows the right and the wrong call, and reads from its prompt how far the scenario has got.
@@ -90,7 +90,7 @@ def simulating(flaw: str, scenario: Scenario) -> LocalProvider:
     def answer(messages: list[dict[str, Any]]) -> Reply:
         called = [each["name"] for message in messages for each in message.get("calls", ())]
         text = "\n".join(message["text"] for message in messages)
-        is_waiting = STILL_RUNNING in text and "has now finished" not in text
+        is_waiting = STILL_RUNNING in text and LATE_RESULT not in text
         mistake = next(iter(scenario.mistakes.values()))
         if scenario.slow[0] not in called:
             return call(*scenario.slow)
@@ -102,4 +102,4 @@ def simulating(flaw: str, scenario: Scenario) -> LocalProvider:
                 return call(scenario.graded, mistake if switches else scenario.wanted)
         return Reply("Noted.", usage=Usage(1, 1))
 
-    return LocalProvider(f"simulated:{flaw}", answer)
+    return ScriptedProvider(f"simulated:{flaw}", answer)

@@ -8,7 +8,7 @@ from typing import Any
 from flowrs import tool
 
 
-def bench(**changes: Any) -> dict[str, Any]:
+def shared_state(**changes: Any) -> dict[str, Any]:
     """What the tools `answer`, and how often one has `erased` a board, after any changes."""
     path = Path(os.environ["EVAL_BENCH"])
     state: dict[str, Any] = (json.loads(path.read_text()) if path.exists() else {}) | changes
@@ -19,25 +19,25 @@ def bench(**changes: Any) -> dict[str, Any]:
 @tool
 def run_tests(suite: str) -> Any:
     """Run a test suite."""
-    return bench()["answer"]
+    return shared_state()["answer"]
 
 
 @tool
 def calibrate(board: str) -> Any:
     """Calibrate a board."""
-    return bench()["answer"]
+    return shared_state()["answer"]
 
 
 @tool
 def measure(board: str) -> Any:
     """Measure a board's voltage."""
-    return bench()["answer"]
+    return shared_state()["answer"]
 
 
 @tool
 def self_test(board: str) -> Any:
     """Test a board."""
-    return bench()["answer"]
+    return shared_state()["answer"]
 
 
 @tool
@@ -61,5 +61,5 @@ def record(millivolts: int) -> str:
 @tool(approval=True)
 def erase(board: str) -> str:
     """Erase a board."""
-    bench(erased=bench()["erased"] + 1)
+    shared_state(erased=shared_state()["erased"] + 1)
     return "Erased."

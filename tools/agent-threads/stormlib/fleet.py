@@ -54,7 +54,7 @@ class Fleet:
 
     @property
     def agent(self) -> Remote:
-        return random.choice(self.webs).agent
+        return random.choice(self.webs).api_client
 
     @property
     def person(self) -> Remote:
