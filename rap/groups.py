@@ -26,7 +26,7 @@ def may_invoke(client: str, operation: str, arguments: Any, names: dict[str, Any
 def may_run(client: str, names: dict[str, Any]) -> bool:
     """Whether an accepted call may still run.
 
-    A child's id can be worked out before the child exists, and an earlier release accepted any `group_id`.
+    A child's id can be worked out before the child exists, and 0.1.0 stored any `group_id`.
     """
     return not _is_anothers(names["group_id"], client) or _sent_from_here(names) is not None
 
