@@ -38,6 +38,6 @@ def _as_turns(key: str, value: Any) -> Iterator[tuple[str, str]]:
         parts = [*(content if isinstance(content, list) else [content]), *([turn] if turn else [])]
         texts = (part.get("text", part) if isinstance(part, dict) else part for part in parts)
         yield (
-            role,
+            role.replace("_", " "),
             _BASE64.sub(lambda found: f"({len(found[0]):,} characters of base64)", "\n\n".join(map(pretty, texts))),
         )

@@ -111,7 +111,7 @@ def test_no_page_has_a_serious_fault_of_accessibility_or_scrolls_sideways(server
             "/nowhere",
         ),
         *("/threads/", "/threads/new", f"/threads/{thread}", "/graphs/", f"/graphs/{graph}"),
-        *("/agents/", "/admin/", "/admin/review/item/", "/admin/audit/entry/"),
+        *("/agents/", "/admin/", "/admin/review/item/", "/admin/audit/entry/?q=review", "/admin/auth/user/add/"),
         f"/admin/review/item/{items[0]['id']}/change/",
     ]
     faults = set()

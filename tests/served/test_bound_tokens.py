@@ -20,7 +20,7 @@ def test_it_lists_and_calls_only_its_tools_as_they_are_now(server):
     server.start()
     made = server.run("token", "add", "bot", "--tools", "look*,refund,git__*")
     assert "matches 'git__*'" in made.stderr
-    bot = SimpleNamespace(url=server.url, agent=Api(made.stdout.strip()))
+    bot = SimpleNamespace(url=server.url, api_client=Api(made.stdout.strip()))
     assert asyncio.run(listed(bot)) == ["lookup", "refund"]
     assert call(bot, "lookup", {"query": "a"})[0] == "Found a."
     pending = json.loads(call(bot, "refund", REFUND)[0])

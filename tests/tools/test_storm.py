@@ -45,7 +45,11 @@ def evidence():
 
     first = [
         {"kind": "words", "text": "A plan."},
-        {"kind": "note", "failure": "cut_off", "text": "The completion failed: the server stopped while it was out."},
+        {
+            "kind": "note",
+            "failure": "cut_off",
+            "text": "The completion failed: the server stopped while it was writing.",
+        },
         {"kind": "note", "call": "c1", "text": "The server stopped during look, which is safe to repeat."},
         *exchange("c1", "look", "Done.", tag="looked"),
         *exchange("c2", "count", STOPPED, tag="doubtful"),

@@ -11,6 +11,7 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
 from flowrs.core import clock
+from flowrs.core.actors import CLIENT, CLIENT_PREFIX
 from flowrs.core.text import pretty
 from flowrs.core.web import hidden
 
@@ -98,6 +99,14 @@ def verbatim(value: Any) -> SafeString:
 def line(value: Any) -> SafeString:
     """Show a title or summary so that it cannot change the direction of what is around it."""
     return format_html("<bdi>{}</bdi>", revealed(str(value)))
+
+
+@register.filter
+def speaker(actor: str) -> SafeString:
+    """Show who wrote a message. A client's stored name starts with "agent", which a reader would take for the model."""
+    if actor == CLIENT.name:
+        return line("Client")
+    return line(f"{actor.removeprefix(CLIENT_PREFIX)} (client)" if actor.startswith(CLIENT_PREFIX) else actor)
 
 
 @register.filter
