@@ -8,9 +8,10 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from flowrs.core.actors import CLIENT, CLIENT_PREFIX, PERSON
-from flowrs.core.admin import EMPTY, ReviewerAdmin, as_written, badge, column, link, time_column
+from flowrs.core.admin import EMPTY, ReviewerAdmin, as_written, badge, choice_filter, column, link, time_column
 from flowrs.core.web.markup import line
-from journal.admin import ERASED, ResumableAdmin, StateFilter, choice_filter, deliveries_link
+from journal.admin import ERASED, ResumableAdmin, StateFilter
+from journal.outbox.admin import deliveries_link
 from rap.accepting import call_digest, group_digest
 from rap.models import Invocation, Subscription
 from review.models import AgentToken

@@ -211,7 +211,10 @@ class Binding:
 
 
 class AgentToken(Model):
-    """A named client and its token. The name owns the work and the binding, so both outlast any one token."""
+    """A named client and its token. The name owns the work and the binding, so both outlast any one token.
+
+    The class keeps "agent" in its name, because stored permissions and audit entries are named after it.
+    """
 
     name = models.SlugField(primary_key=True, max_length=64)
     digest = models.CharField(max_length=80, null=True, unique=True)  # null once revoked

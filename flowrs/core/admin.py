@@ -1,12 +1,13 @@
 """The base classes and column helpers of the admin pages."""
 
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
 from django.apps import apps
 from django.contrib import admin
 from django.contrib.admin.utils import flatten, flatten_fieldsets, quote
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.urls import reverse
@@ -129,3 +130,25 @@ def badge(state: str, text: str = "") -> str:
 def as_written(value: Any) -> str:
     """Text or JSON from outside, whole, with its hidden characters as codes."""
     return EMPTY if value in (None, "", [], {}) else render_to_string("admin/as_written.html", {"value": value})
+
+
+def in_words(name: str) -> str:
+    """Turn a stored name, such as `tool_call`, into a label."""
+    return name.replace("_", " ").capitalize()
+
+
+def choice_filter(
+    name: str, lookup: str, choices: Callable[[], Iterable[str]], label: Callable[[str], str] = in_words
+) -> type[admin.SimpleListFilter]:
+    """A list filter with known choices, where Django's own would read every row to find them."""
+
+    class Filter(admin.SimpleListFilter):
+        title = parameter_name = name
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+            return [(choice, label(choice)) for choice in choices()]
+
+        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            return queryset.filter(**{lookup: self.value()}) if self.value() else queryset
+
+    return Filter

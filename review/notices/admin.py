@@ -19,8 +19,8 @@ from django.views.decorators.http import require_POST
 from flowrs.core.actors import Actor
 from flowrs.core.auth import actor_of_user, require_factor
 from flowrs.core.errors import ApiError
-from journal.admin import DELIVERY_PAGE
 from journal.outbox import smtp
+from journal.outbox.admin import DELIVERY_PAGE
 from journal.outbox.models import Delivery
 from review.notices import actions
 from review.notices.models import GroupWebhook
