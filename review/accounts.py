@@ -306,10 +306,13 @@ def _store_link(user: User, token: str, log: RightsLog, actor: Actor) -> None:
     log.record("user.given_link", user.username, actor, grants=True)
 
 
+def known_url() -> str | None:
+    """The server's address. A process that was not given it takes that of a running server, if there is one."""
+    return config().public_url or Worker.objects.alive().exclude(url="").values_list("url", flat=True).first()
+
+
 def base_url() -> str:
-    """The server's address. A process that was not given it takes that of a running server."""
-    served = Worker.objects.alive().exclude(url="").values_list("url", flat=True).first()
-    return config().public_url or served or "http://127.0.0.1:8000"
+    return known_url() or "http://127.0.0.1:8000"
 
 
 def _link_url(token: str) -> str:

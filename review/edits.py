@@ -1,28 +1,41 @@
-"""Showing a person what the tool makes of their edit, before their approval of it counts."""
+"""Showing a person what they may have overlooked in their edit, before their approval of it counts."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 from django.db import transaction
 
 from flowrs.core.actors import PERSON, Actor
 from flowrs.core.errors import ApiError
-from flowrs.core.text import digest, to_json
+from flowrs.core.text import digest, excerpt, to_json
 from review import items
 from review.differences import differences
 from review.kinds import Decision, Findings
 from review.models import Item
 
+MAX_NAMED = 5  # changes of shape in one refusal
+_TYPES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a decimal number",
+    str: "text",
+    list: "a list",
+    dict: "an object",
+    type(None): "null",
+}
+
 
 def require_confirmed(item: Item, decision: Decision, findings: Findings, actor: Actor) -> Findings:
-    """Refuse an edit once, if the tool would get a value that the person has neither typed nor been shown.
+    """Refuse an edit once, if the person may have overlooked something in it.
 
-    The refusal names those values. They are stored, so that the same edit then runs with exactly them. The person's
-    token is exempt, because a program holds it.
+    What the tool would get is stored, so that the same edit then runs with exactly the values that the refusal named.
+    The person's token is exempt, because a program holds it.
     """
     if actor == PERSON or decision.arguments is None or (key := digest(decision.arguments)) not in findings.resolved:
         return findings
-    resolved, shown = findings.resolved[key], item.differences
-    if not (unseen := [each for each in differences(decision.arguments, resolved) if each not in shown]):
+    if not (warning := _warning(item, decision.arguments, resolved := findings.resolved[key])):
         return findings
     if key in (earlier := item.shown.get("unconfirmed_edits", {}).get(actor.name, {})):
         return replace(findings, resolved=earlier)
@@ -30,5 +43,35 @@ def require_confirmed(item: Item, decision: Decision, findings: Findings, actor:
         if (item := items.locked(item)).is_open:
             item.shown["unconfirmed_edits"] = item.shown.get("unconfirmed_edits", {}) | {actor.name: {key: resolved}}
             item.save(update_fields=["shown"])
+    raise ApiError(400, f"arguments: {warning} To run it so, approve again.")
+
+
+def _warning(item: Item, edit: dict[str, Any], resolved: dict[str, Any]) -> str:
+    """Name the values that the person has neither typed nor been shown.
+
+    The tool of an agent that runs elsewhere has no schema here, so its edit is compared with the arguments on the card.
+    """
+    if item.is_outside:
+        changes = "; ".join(islice(_changes_of_shape(item.pending_arguments, edit), MAX_NAMED))
+        return changes and f"The caller may not expect your edit: {changes}."
+    shown = item.differences
+    unseen = (each for each in differences(edit, resolved) if each not in shown)
     values = "; ".join(f"{each.path} = {to_json(each.value)}" for each in unseen)
-    raise ApiError(400, f"arguments: With your edit, the tool would get {values}. To run it so, approve again.")
+    return values and f"With your edit, the tool would get {values}."
+
+
+def _changes_of_shape(before: Any, after: Any, path: str = "") -> Iterator[str]:
+    """Describe each name that an edit adds or removes, and each value whose type it changes."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name in before | after:
+            inner = f"{path}.{name}" if path else name
+            if name in before and name in after:
+                yield from _changes_of_shape(before[name], after[name], inner)
+            else:
+                yield f"{excerpt(inner, 80)} is {'new' if name in after else 'gone'}"
+    elif isinstance(before, list) and isinstance(after, list):
+        if len(before) == len(after):  # otherwise there is no telling which elements belong together
+            for index, pair in enumerate(zip(before, after, strict=True)):
+                yield from _changes_of_shape(*pair, f"{path}[{index}]")
+    elif before is not None and type(before) is not type(after) and (type(before), type(after)) != (float, int):
+        yield f"{excerpt(path, 80)} was {_TYPES[type(before)]} and is now {_TYPES[type(after)]}"

@@ -109,7 +109,8 @@ def _require_its_tools(agent: Agent, allowed: list[str]) -> None:
         if matching(calls.all_tools(), glob):
             cause = "which FLOWRS_MCP_HTTP_PROFILE keeps from a client's threads"
             raise ApiError(403, f"agent: {agent.name} needs {glob}, {cause}.")
-        detail = f"agent: {agent.name} needs {glob}, which is not offered just now. `flowrs tools` says why."
+        command = "flowrs tools" if calls.is_remote(glob) else "flowrs agents"
+        detail = f"agent: {agent.name} needs {glob}, which is not offered just now. `{command}` says why."
         raise ApiError(503, detail, retry_after=30)
 
 

@@ -152,6 +152,11 @@ def _output_caps(fields: dict[str, Any]) -> Iterator[str]:
             yield from _output_caps(value)
 
 
+def wrong_folder_hint() -> str:
+    """A sentence to append where a missing setting may only mean that the command was run in the wrong folder."""
+    return "" if Path(".env").exists() else " This folder has no .env. If yours is in another, run the command there."
+
+
 def token_digest(token: str) -> str:
     return "sha256:" + hashlib.sha256(token.encode()).hexdigest()
 

@@ -15,7 +15,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 
 from flowrs.core import sql
-from flowrs.core.config import BadSetting, config
+from flowrs.core.config import BadSetting, config, wrong_folder_hint
 
 OUTAGE = (OperationalError, InterfaceError)  # the errors that mean "the database is unavailable", and not a bug
 _MIGRATION_LOCK = 0x666C6F77
@@ -88,7 +88,8 @@ def pg_listen(channel: str) -> BaseDatabaseWrapper:
 
 def migrate() -> None:
     if not config().journal:
-        raise BadSetting("FLOWRS_JOURNAL: is not set. Run `flowrs init`, or set it to a SQLite path or postgres:// URL")
+        advice = "Run `flowrs init`, or set it to a SQLite path or postgres:// URL."
+        raise BadSetting(f"FLOWRS_JOURNAL: is not set. {advice}{wrong_folder_hint()}")
     with _as_bad_setting():
         _require_own_sessions()
         with _migration_lock():

@@ -129,3 +129,10 @@ def test_a_command_that_is_refused_prints_the_cause_and_no_traceback(tmp_path):
     refused = flowrs("user", "add", "system", cwd=tmp_path, FLOWRS_JOURNAL=str(tmp_path / "journal.db"))
     assert refused.returncode == 1
     assert refused.stderr.startswith("CommandError: The name 'system' stands for something else")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["user", "add", "ann"], ["agents"]])
+def test_a_command_in_the_wrong_folder_says_so(tmp_path, command):
+    ended = flowrs(*command, cwd=tmp_path)
+    assert "This folder has no .env." in ended.stdout + ended.stderr

@@ -10,12 +10,14 @@ from django.utils.html import strip_tags
 from flowrs.checks import check_approver_groups
 from flowrs.core.actors import SYSTEM
 from flowrs.core.config import BadSetting
+from flowrs.core.errors import ApiError
 from journal.models import Task
 from journal.outbox.models import Delivery
-from review import accounts, tokens
+from review import accounts, deciding, tokens
+from review.kinds import Decision
 from review.upgrades import hold_restored
 from tests.support.api import REFUND, Api
-from tests.support.factories import UserFactory
+from tests.support.factories import UserFactory, reviewer
 from tests.support.tools import runs
 from toolbox import outside
 
@@ -186,6 +188,37 @@ def test_a_call_that_cannot_be_edited_is_not(bot, person, alice):
     approval = ask(bot, editable=False)
     assert person.decide(person.item(), arguments=REFUND | {"cents": 1}).status_code == 400
     assert "Edit before approving" not in alice.get(f"/review/{approval['item']}").text
+
+
+ORDER = {"cents": 9900, "rate": 0.5, "note": None, "lines": [{"sku": "a"}]}
+
+
+def approve_edit(approval, arguments):
+    return deciding.decide(approval["item"], Decision("approve", arguments=arguments), actor=reviewer("ann"))
+
+
+@pytest.mark.parametrize(
+    ("edit", "change"),
+    [
+        (ORDER | {"cents": "40,00"}, "cents was a whole number and is now text"),
+        (ORDER | {"cents": 40.5}, "cents was a whole number and is now a decimal number"),
+        (ORDER | {"cents": None}, "cents was a whole number and is now null"),
+        (ORDER | {"lines": [{"sk": "a"}]}, "lines[0].sku is gone; lines[0].sk is new"),
+    ],
+)
+def test_an_edit_that_changes_a_name_or_a_type_is_approved_twice(bot, edit, change):
+    approval = ask(bot, arguments=ORDER)
+    with pytest.raises(ApiError, match=re.escape(f"{change}. To run it so, approve again.")):
+        approve_edit(approval, edit)
+    assert act(bot, approval, "claim").status_code == 409
+    approve_edit(approval, edit)
+    assert act(bot, approval, "claim").json()["arguments"] == edit
+
+
+def test_an_edit_of_values_alone_is_approved_once(bot):
+    edit = {"cents": 40, "rate": 1, "note": "Half.", "lines": []}
+    approve_edit(approval := ask(bot, arguments=ORDER), edit)
+    assert act(bot, approval, "claim").json()["arguments"] == edit
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,13 @@ import pytest
 from django.core.management import call_command
 
 from audit.models import Entry
+from flowrs.core import clock
 from tests.support.api import entries, results
 from tests.support.fake_provider import call
 from tests.support.server import ROOT, eventually
 from threads.machine import own_tools
 from toolbox.calls import all_tools
+from toolbox.models import Listing
 from toolbox.remote import catalogue
 
 SCRIPT = f"{ROOT}/tests/support/mcp_stdio.py"
@@ -321,3 +323,10 @@ def test_a_call_is_checked_against_the_schema_that_the_model_could_not_be_sent(r
     rig.settle()
     assert "do not fit" in results(api_client.thread(id))[0]
     assert calls() == [["echo", {"filter[x]": 1}]]
+
+
+def test_a_fault_that_a_background_refresh_finds_is_logged(small, caplog):
+    small()
+    Listing.objects.filter(server="gone").update(fault="", due_at=clock.EPOCH)
+    catalogue.refresh_what_is_due()
+    assert "no-such-program" in eventually(lambda: "The tool server gone" in caplog.text and caplog.text)

@@ -161,3 +161,11 @@ def test_an_auditor_finds_the_account_page_and_a_new_password_is_audited(rig):
     assert 'href="/account/"' in omar.get("/admin/").text
     omar.post("/account/", {"new_password1": "a long enough phrase", "new_password2": "a long enough phrase"})
     assert Entry.objects.get(action="user.changed", actor="omar").data["fields"] == ["password"]
+
+
+def test_a_link_says_when_its_port_is_a_guess(rig, configure):
+    call_command("user", "add", "ann", stderr=(guessed := io.StringIO()))
+    assert "change the port in the link" in guessed.getvalue()
+    configure(FLOWRS_PUBLIC_URL="http://127.0.0.1:8100")
+    call_command("user", "add", "ann", stderr=(known := io.StringIO()))
+    assert known.getvalue() == ""

@@ -1,9 +1,11 @@
 """Keeping each server's listing fresh, and making tools of it."""
 
+import logging
 import re
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from django.db import connection
@@ -27,6 +29,7 @@ MAX_NAME = 64  # what providers take
 MAX_OFFERED = 128  # the tools that OpenAI and Groq take in one request
 GRACE_S = 5  # lets the connector's own deadline pass first, since it knows whether the call was sent
 
+log = logging.getLogger(__name__)
 _cache: dict[str, tuple[Server, str, dict[str, Tool]]] = {}  # by server name: its settings, digest and tools
 
 
@@ -87,12 +90,21 @@ def refresh(server: Server) -> None:
     listing.upsert("tools", "digest", "endpoint", "fault", "due_at")
 
 
-def refresh_all(servers: list[Server], wait_s: float) -> None:
+def _refresh_and_log(server: Server) -> None:
+    """Refresh a server and log a new fault, since nobody is waiting for the result."""
+    fault = Listing.objects.filter(server=server.name).values_list("fault", flat=True)
+    before = fault.first()
+    refresh(server)
+    if (after := fault.first()) and after != before:
+        log.warning("The tool server %s: %s", server.name, after)
+
+
+def refresh_all(servers: list[Server], wait_s: float, refresh_one: Callable[[Server], None] = refresh) -> None:
     """Refresh the servers in parallel, and wait up to `wait_s`. Those that take longer go on in the background."""
 
     def work(server: Server) -> None:
         try:
-            refresh(server)
+            refresh_one(server)
         finally:
             connection.close()
 
@@ -114,7 +126,7 @@ def refresh_what_is_due() -> None:
     for name, server in servers.items():
         unclaimed = Listing.objects.filter(server=name, due_at__lte=clock.now())
         if due.get(name, clock.EPOCH) <= clock.now() and unclaimed.update(due_at=clock.after(LIST_S + RETRY_S)):
-            refresh_all([server], 0)
+            refresh_all([server], 0, _refresh_and_log)
 
 
 def prepare() -> None:

@@ -17,4 +17,4 @@ class Command(BaseCommand):
         if log := config().audit_log:
             log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             log.touch(mode=0o600)
-        self.stdout.write("Next: flowrs user add NAME, then flowrs serve")
+        self.stdout.write("Next, run `flowrs serve`, and then `flowrs user add NAME` in another terminal.")

@@ -37,4 +37,6 @@ class Command(BaseCommand):
         if options["activate"] and (user := User.objects.filter(username=name).first()):
             accounts.set_active(user, True, actor=SYSTEM)
         user = accounts.add(name, role, groups=group, email=options["email"], actor=SYSTEM)
+        if not accounts.known_url():
+            self.stderr.write("No server is running yet. If yours will not use port 8000, change the port in the link.")
         self.stdout.write(f"This link signs {name} in, once, within a day:\n{accounts.new_link(user, actor=SYSTEM)}")

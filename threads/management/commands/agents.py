@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from flowrs.core.config import config
+from flowrs.core.config import config, wrong_folder_hint
 from flowrs.core.database import migrate
 from flowrs.core.text import title_for
 from threads.agents import catalogue, checking, overview
@@ -38,7 +38,8 @@ class Command(BaseCommand):
                 blocks.append("\n".join(f"{label}: {line}" for line in lines))
             if not (rows or found.mistakes):
                 where = config().agents or "a folder, and name that folder in FLOWRS_AGENTS"
-                blocks.append(f"There are no agents. Write one as NAME.md in {where}.")
+                hint = "" if config().agents else wrong_folder_hint()
+                blocks.append(f"There are no agents. Write one as NAME.md in {where}.{hint}")
             encoding = getattr(self.stdout, "encoding", None) or "utf-8"  # which may lack a description's letters
             self.stdout.write("\n\n".join(filter(None, blocks)).encode(encoding, "replace").decode(encoding))
         if found.mistakes:
