@@ -8,7 +8,7 @@ from django.core import checks
 from django.db import DatabaseError
 
 from flowrs.core import tracing
-from flowrs.core.config import config, unknown_names
+from flowrs.core.config import config, unknown_names, wrong_folder_hint
 from journal.outbox import smtp
 from lab import subprocesses
 from review.webhook import WebhookPolicy
@@ -52,7 +52,7 @@ def check_approver_groups(**options: Any) -> list[checks.CheckMessage]:
 def check_settings(**options: Any) -> Iterator[checks.CheckMessage]:
     given, lines = config(), [f"{name} is no setting of flowRS, and is ignored." for name in unknown_names()]
     if not given.journal:
-        lines.append("FLOWRS_JOURNAL is not set, so every route refuses. Run: flowrs init")
+        lines.append(f"FLOWRS_JOURNAL is not set, so every route refuses. Run `flowrs init`.{wrong_folder_hint()}")
     if given.journal and not given.agent_token:
         lines.append("FLOWRS_AGENT_TOKEN is not set, so the API refuses every request.")
     if given.journal and not all_models():

@@ -41,7 +41,10 @@ def add_missing() -> None:
     except OSError as error:
         raise BadSetting(f".env: cannot be written: {error.strerror}") from None
     config.cache_clear()
-    print("Wrote .env, which holds the client's token." if is_new else f"Added to .env: {', '.join(missing)}.")
+    if is_new:
+        print(f"Wrote .env, which holds the clients' token as {AGENT_TOKEN}.")
+    else:
+        print(f"Added to .env: {', '.join(missing)}.")
     if old_mode:
         print(f"It now holds a secret, so only its owner has access. Its mode was {old_mode:04o}.")
     if overridden := sorted(missing.keys() & _with_values(os.environ)):

@@ -3,6 +3,7 @@
 Each is a generator. It yields a `Request` and is sent the answer's body, or it yields the seconds to sleep.
 """
 
+import logging
 import math
 import secrets
 import time
@@ -15,10 +16,11 @@ from flowrs_sdk.text import excerpt, sanitised
 from flowrs_sdk.values import AlreadyClaimed, Approval, Rejected, Thread
 
 POLL_S = 20
-MAX_PAUSE_S = 3
+FIRST_PAUSE_S, MAX_PAUSE_S = 0.1, 3
 MAX_OUTCOME_BYTES = 100_000
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class Request(NamedTuple):
@@ -180,7 +182,8 @@ def with_retries(steps: Steps[T], retry_s: float) -> Steps[T]:
 
 def _retried(request: Request | float, retry_s: float) -> Steps[Json]:
     assert isinstance(request, Request)
-    give_up_at, pause = _deadline(retry_s) if request.give_up_at is None else request.give_up_at, 0.1
+    give_up_at = _deadline(retry_s) if request.give_up_at is None else request.give_up_at
+    pause = FIRST_PAUSE_S
     while True:
         try:
             return (yield request)
@@ -188,5 +191,7 @@ def _retried(request: Request | float, retry_s: float) -> Steps[Json]:
             is_passing = isinstance(error, Unreachable) or error.status in (408, 429, 502, 503, 504)
             if not is_passing or time.monotonic() + pause > give_up_at:
                 raise
+            if isinstance(error, Unreachable) and pause == FIRST_PAUSE_S:  # or a wrong address looks like a slow person
+                log.warning("%s. Trying again.", error)
         yield pause
         pause = min(pause * 2, MAX_PAUSE_S)

@@ -36,7 +36,8 @@ def issue_token(
         if AgentToken.objects.filter(name=name, digest=token_digest(token)).exists():
             return token
         if not replace and AgentToken.objects.filter(name=name).exists():
-            raise ApiError(409, f"There is a client named {name}. Rotate or bind its token, or choose another name.")
+            advice = f"Choose another name, or replace its token with `flowrs token rotate {name}`."
+            raise ApiError(409, f"There is a client named {name}. {advice}")
         client = get_client(name) if replace else AgentToken(name, bound_to=binding and asdict(binding))
         client.digest, client.issued_by, client.issued_at = token_digest(token), actor.name, clock.now()
         client.save(force_insert=not replace)

@@ -109,9 +109,11 @@ def _require_its_tools(agent: Agent, allowed: list[str]) -> None:
         if matching(calls.all_tools(), glob):
             cause = "which FLOWRS_MCP_HTTP_PROFILE keeps from a client's threads"
             raise ApiError(403, f"agent: {agent.name} needs {glob}, {cause}.")
-        command = "flowrs tools" if calls.is_remote(glob) else "flowrs agents"
-        detail = f"agent: {agent.name} needs {glob}, which is not offered just now. `{command}` says why."
-        raise ApiError(503, detail, retry_after=30)
+        if calls.is_remote(glob):
+            cause = "which is not offered just now. `flowrs tools` says why"
+        else:
+            cause = "and this server has no such tool. `flowrs agents` shows the mistake"
+        raise ApiError(503, f"agent: {agent.name} needs {glob}, {cause}.", retry_after=30)
 
 
 def narrowed(original: AgentSnapshot, agent: Agent) -> str:

@@ -70,7 +70,9 @@ def test_a_start_that_the_file_does_not_allow_is_refused(api_client, model, writ
 def test_an_agent_does_not_start_without_a_tool_that_it_lists(api_client, model, write, tool_host):
     write("tools: lookup")
     tool_host.remove("lookup")
-    assert api_client.post("/api/threads", {"request": "Hello.", "agent": "support"}).status_code == 503
+    refused = api_client.post("/api/threads", {"request": "Hello.", "agent": "support"})
+    assert refused.status_code == 503
+    assert "needs lookup, and this server has no such tool. `flowrs agents`" in refused.json()["detail"]
 
 
 def test_an_agent_that_lists_a_graphs_tool_has_it_only_with_a_graph(rig, api_client, model, write):
