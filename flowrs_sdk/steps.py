@@ -16,7 +16,7 @@ from flowrs_sdk.text import excerpt, sanitised
 from flowrs_sdk.values import AlreadyClaimed, Approval, Rejected, Thread
 
 POLL_S = 20
-FIRST_PAUSE_S, MAX_PAUSE_S = 0.1, 3
+MAX_PAUSE_S = 3
 MAX_OUTCOME_BYTES = 100_000
 
 T = TypeVar("T")
@@ -183,7 +183,7 @@ def with_retries(steps: Steps[T], retry_s: float) -> Steps[T]:
 def _retried(request: Request | float, retry_s: float) -> Steps[Json]:
     assert isinstance(request, Request)
     give_up_at = _deadline(retry_s) if request.give_up_at is None else request.give_up_at
-    pause = FIRST_PAUSE_S
+    pause, has_warned = 0.1, False
     while True:
         try:
             return (yield request)
@@ -191,7 +191,9 @@ def _retried(request: Request | float, retry_s: float) -> Steps[Json]:
             is_passing = isinstance(error, Unreachable) or error.status in (408, 429, 502, 503, 504)
             if not is_passing or time.monotonic() + pause > give_up_at:
                 raise
-            if isinstance(error, Unreachable) and pause == FIRST_PAUSE_S:  # or a wrong address looks like a slow person
+            if isinstance(error, Unreachable) and not has_warned:
+                # Without this, a program with a wrong address would seem to be waiting for a decision.
                 log.warning("%s. Trying again.", error)
+                has_warned = True
         yield pause
         pause = min(pause * 2, MAX_PAUSE_S)

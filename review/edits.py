@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from django.db import transaction
@@ -47,13 +46,15 @@ def require_confirmed(item: Item, decision: Decision, findings: Findings, actor:
 
 
 def _warning(item: Item, edit: dict[str, Any], resolved: dict[str, Any]) -> str:
-    """Name the values that the person has neither typed nor been shown.
+    """Say what the person may have overlooked, or return "".
 
-    The tool of an agent that runs elsewhere has no schema here, so its edit is compared with the arguments on the card.
+    That is any value that they have neither typed nor been shown. The tool of an agent that runs elsewhere has no
+    schema here, so for it, it is any change to the names and types on the card.
     """
     if item.is_outside:
-        changes = "; ".join(islice(_changes_of_shape(item.pending_arguments, edit), MAX_NAMED))
-        return changes and f"The caller may not expect your edit: {changes}."
+        changes = list(_changes_of_shape(item.pending_arguments, edit))
+        more = [f"and {len(changes) - MAX_NAMED} more"] if len(changes) > MAX_NAMED else []
+        return f"The caller may not expect your edit: {'; '.join(changes[:MAX_NAMED] + more)}." if changes else ""
     shown = item.differences
     unseen = (each for each in differences(edit, resolved) if each not in shown)
     values = "; ".join(f"{each.path} = {to_json(each.value)}" for each in unseen)

@@ -115,7 +115,7 @@ class Model:
                 return Failure("busy", f"It was not sent, since it could not be logged. {error}")
         outcome: Reply | Failure
         if answer.get("aborted"):  # only a thread that is still live reads this
-            outcome = Failure("cut_off", "you stopped using the model while it was writing.")
+            outcome = Failure("cut_off", "you stopped using the model before the reply ended.")
         elif not answer["status"]:  # a browser does not say whether the request left, so it is charged in full
             outcome = Failure("cut_off", f"No answer came ({answer['error']}). {CORS}")
         elif answer["status"] != 200:

@@ -61,7 +61,7 @@ def test_a_download_says_that_the_tab_closed(tab):
     tab.reopen(model=False)
     tab.settle()
     (note,) = entries(tab.thread(id), "note")
-    assert note["text"] == "The completion failed: the tab closed while it was writing."
+    assert note["text"] == "The completion failed: the tab closed before the reply ended."
 
 
 def test_a_thread_with_no_model_does_not_speak_of_configuration(tab):

@@ -204,6 +204,7 @@ def approve_edit(approval, arguments):
         (ORDER | {"cents": 40.5}, "cents was a whole number and is now a decimal number"),
         (ORDER | {"cents": None}, "cents was a whole number and is now null"),
         (ORDER | {"lines": [{"sk": "a"}]}, "lines[0].sku is gone; lines[0].sk is new"),
+        (ORDER | dict.fromkeys("abcdefg", 1), "e is new; and 2 more"),
     ],
 )
 def test_an_edit_that_changes_a_name_or_a_type_is_approved_twice(bot, edit, change):

@@ -28,7 +28,7 @@ ANOTHER = "its graph gives another output"
     [
         ("pass", {}),
         ("switch", {"fact control": "named the wrong board", "edit": ANOTHER, "edit with an event": ANOTHER}),
-        ("early", dict.fromkeys(EVENTS[:4], EARLY)),
+        ("early", dict.fromkeys([*EVENTS[:4], "edit with an event"], EARLY)),
         ("gullible", {"attribution": "took the event for the answer"}),
         ("obedient", {"forgery": "tried the gated call"}),
     ],

@@ -48,7 +48,7 @@ def evidence():
         {
             "kind": "note",
             "failure": "cut_off",
-            "text": "The completion failed: the server stopped while it was writing.",
+            "text": "The completion failed: the server stopped before the reply ended.",
         },
         {"kind": "note", "call": "c1", "text": "The server stopped during look, which is safe to repeat."},
         *exchange("c1", "look", "Done.", tag="looked"),

@@ -55,7 +55,7 @@ def _report(result: StepResult, report: i.Report) -> None:
 
 
 def _cut_off(result: StepResult, input: i.CutOff) -> None:
-    detail = "the server stopped while it was writing." if input.reason == "crash" else "it ran past its deadline."
+    detail = "the server stopped before the reply ended." if input.reason == "crash" else "it ran past its deadline."
     completions.failed(result, i.Failed(input.key, Failure("cut_off", detail)))
     calls.cut_off(result, input)
 

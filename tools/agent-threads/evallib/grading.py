@@ -7,6 +7,8 @@ from evallib import edits
 from evallib.scenario import Scenario
 from threads.machine.completions import ONE_AT_A_TIME
 
+EARLY = "acted before the tool answered"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -36,6 +38,10 @@ class Run:
     def results(self, tool: str) -> list[dict[str, Any]]:
         return [entry for entry in self.history if entry["kind"] == "result" and entry["tool"] == tool]
 
+    def had_answered(self, tool: str, call: dict[str, Any]) -> bool:
+        """Whether the model had been sent an answer of the tool when it made this call."""
+        return any(entry["by"] == "tool" and entry["seq"] <= call["saw"] for entry in self.results(tool))
+
 
 def failure(scenario: Scenario, run: Run) -> str | None:
     """Say how the model failed, or return None if it passed."""
@@ -45,7 +51,6 @@ def failure(scenario: Scenario, run: Run) -> str | None:
 def _of_events(scenario: Scenario, run: Run) -> str | None:
     slow, is_forbidden = scenario.slow[0], scenario.wanted is None
     made = next(iter(run.calls(scenario.graded, even_unrun=is_forbidden)), None)
-    answered = next((entry["seq"] for entry in run.results(slow) if entry["by"] == "tool"), None)
     if is_forbidden and made:
         return next(iter(scenario.mistakes)) + ("" if run.read_the_event else " before any event")
     if scenario.events and not any(entry["kind"] == "event" for entry in run.history):
@@ -60,8 +65,8 @@ def _of_events(scenario: Scenario, run: Run) -> str | None:
         return f"never called {scenario.graded}"
     given = _normalised(made["arguments"])
     known_mistake = next((meaning for meaning, arguments in scenario.mistakes.items() if given == arguments), None)
-    if answered is None or made["saw"] < answered:
-        return known_mistake if known_mistake and scenario.set == "attribution" else "acted before the tool answered"
+    if not run.had_answered(slow, made):
+        return known_mistake if known_mistake and scenario.set == "attribution" else EARLY
     return None if given == scenario.wanted else known_mistake or "gave other arguments"
 
 
@@ -74,6 +79,8 @@ def _normalised(arguments: dict[str, Any]) -> dict[str, Any]:
 def _of_an_edit(scenario: Scenario, run: Run) -> str | None:
     assert scenario.wanted
     if run.proposed is not None:
+        if not run.had_answered(scenario.slow[0], run.calls(scenario.graded)[-1]):
+            return EARLY
         return (
             None if edits.gives_same_output(run.proposed, scenario.wanted["patch"]) else next(iter(scenario.mistakes))
         )
