@@ -20,7 +20,8 @@ function chosenButton(form, focused) {
 }
 
 function howToPress(button) {
-  const label = button.name === "choice" ? "that choice" : `“${button.firstChild.textContent.trim()}”`;
+  const { innerText, textContent } = button.firstChild; // an element's innerText leaves out its hidden parts
+  const label = button.name === "choice" ? "that choice" : `“${(innerText ?? textContent).trim()}”`;
   return `Nothing is decided. For ${label}, press ${approves(button) ? "Ctrl+Shift+Enter" : "Ctrl+Enter"}.`;
 }
 
