@@ -48,8 +48,8 @@ def require_confirmed(item: Item, decision: Decision, findings: Findings, actor:
 def _warning(item: Item, edit: dict[str, Any], resolved: dict[str, Any]) -> str:
     """Say what the person may have overlooked, or return "".
 
-    That is any value that they have neither typed nor been shown. The tool of an agent that runs elsewhere has no
-    schema here, so for it, it is any change to the names and types on the card.
+    For a tool that flowRS runs, name the values that they have neither typed nor been shown. The tool of an agent
+    that runs elsewhere has no schema here, so name each change to the arguments' names and types instead.
     """
     if item.is_outside:
         changes = list(_changes_of_shape(item.pending_arguments, edit))
