@@ -156,12 +156,13 @@ def due(build: str, count: int, *, fairly: bool) -> list[Due]:
     With `fairly` the owners take turns, and so do each owner's fairness keys. That reads all the tasks that are due.
     """
     now, columns = clock.now(), "id, claim, attempts, run_at"
-    source = f"journal_task WHERE {_DUE} ORDER BY run_at"
+    first_due = "run_at, created_at"  # tasks that were woken together have the same `run_at`
+    source = f"journal_task WHERE {_DUE} ORDER BY {first_due}"
     if fairly:
-        place = "ROW_NUMBER() OVER (PARTITION BY fairness_key ORDER BY run_at)"
-        turn = "ROW_NUMBER() OVER (PARTITION BY owner ORDER BY place, run_at)"
-        placed = f"SELECT {columns}, owner, {place} AS place FROM journal_task WHERE {_DUE}"
-        source = f"({placed}) AS due ORDER BY {turn}, run_at"
+        place = f"ROW_NUMBER() OVER (PARTITION BY fairness_key ORDER BY {first_due})"
+        turn = f"ROW_NUMBER() OVER (PARTITION BY owner ORDER BY place, {first_due})"
+        placed = f"SELECT {columns}, created_at, owner, {place} AS place FROM journal_task WHERE {_DUE}"
+        source = f"({placed}) AS due ORDER BY {turn}, {first_due}"
     rows = sql.rows(f"SELECT {columns} FROM {source} LIMIT %s", build, ANY_BUILD, now, now, count)
     return [Due(id, version, attempts, clock.aware(since)) for id, version, attempts, since in rows]
 

@@ -1,3 +1,4 @@
+import random
 from contextlib import closing
 from itertools import chain
 
@@ -5,9 +6,9 @@ import pytest
 from django.db import connection, transaction
 from django.db.utils import ConnectionHandler
 
-from flowrs.core import notify, sql, storage
+from flowrs.core import clock, notify, sql, storage
 from flowrs.core.config import config
-from journal import runner, wired
+from journal import claims, runner, wired
 from journal.models import LEASE_S, Task
 from tests.support.api import results, waits
 from tests.support.fake_provider import call
@@ -30,6 +31,16 @@ def test_racing_claimers_never_share_a_task(rig, api_client):
     claimed = [claim.task for claims in at_once([lambda: list(iter(rig.claim, []))] * 6) for claim in chain(*claims)]
     claimed += [claim.task for claim in chain(*iter(rig.claim, []))]  # a claimer gives up when it loses a whole batch
     assert sorted(claimed) == sorted(started)
+
+
+@pytest.mark.parametrize("count", [5, 12], ids=["oldest first", "in fair turns"])
+def test_tasks_that_fall_due_together_are_claimed_by_age_on_any_database(rig, samples, count):
+    tasks = [samples.start() for _ in range(count)]
+    random.Random(0).shuffle(tasks)  # so that their ages do not follow the order of the rows
+    for place, task in enumerate(tasks):
+        Task.objects.filter(id=task).update(created_at=clock.after(place - 100))
+    Task.objects.update(run_at=clock.now())
+    assert [claim.task for claim in rig.claim()] == tasks[: claims.BATCH]
 
 
 def test_a_claim_that_outlived_its_lease_writes_nothing(rig, api_client, model):
