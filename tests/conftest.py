@@ -197,9 +197,12 @@ def pytest_collection_modifyitems(items):
             if fixture in item.fixturenames:
                 item.add_marker(marker)
     yield
-    # Those with a real server mostly wait, so they are spread among those that compute.
-    served = [item for item in items if item.get_closest_marker("served")]
-    others = [item for item in items if not item.get_closest_marker("served")]
+    # The browser's tests stay together, since Chromium starts again whenever the module changes. The others with a
+    # real server mostly wait, so they are spread among those that compute.
+    in_browser = [item for item in items if item.get_closest_marker("browser")]
+    rest = [item for item in items if not item.get_closest_marker("browser")]
+    served = [item for item in rest if item.get_closest_marker("served")]
+    others = [item for item in rest if not item.get_closest_marker("served")]
     step = len(others) // (len(served) + 1) + 1
-    items[:] = [item for at, each in enumerate(served) for item in (each, *others[at * step : (at + 1) * step])]
-    items += others[len(served) * step :]
+    spread = [item for at, each in enumerate(served) for item in (each, *others[at * step : (at + 1) * step])]
+    items[:] = [*in_browser, *spread, *others[len(served) * step :]]

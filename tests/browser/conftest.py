@@ -1,10 +1,18 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from django.db import connections
+from django.db.utils import ConnectionHandler
 from playwright.sync_api import expect, sync_playwright
 
+from flowrs.core import storage
+from flowrs.core.actors import SYSTEM
+from flowrs.core.config import config
+from review import accounts
 from tests.support.api import waits
 from tests.support.programs import need
 from tests.support.scenes import SCENES
@@ -25,7 +33,8 @@ def axe():
 
 @pytest.fixture(scope="module")
 def launched_chromium():
-    program = need(shutil.which("chromium"), "Chromium")
+    """Chromium's headless shell if it is installed, since that takes half the processor time of the whole browser."""
+    program = need(shutil.which("chromium-headless-shell") or shutil.which("chromium"), "Chromium")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         yield playwright.chromium.launch(executable_path=program, args=quiet)
@@ -39,7 +48,23 @@ def chromium(launched_chromium):
 
 
 @pytest.fixture
-def sign_in(server, chromium):
+def link_for(server, django_db_blocker):
+    """Add a user to the server's journal and return their sign-in link, without the seconds that a command takes."""
+
+    def link_for(name, role):
+        journal = storage.database(config().model_copy(update={"journal": server.settings["FLOWRS_JOURNAL"]}))
+        connections["default"] = ConnectionHandler({"default": journal})["default"]  # for this thread alone
+        with django_db_blocker.unblock(), closing(connections["default"]):
+            user = accounts.add(name, role, actor=SYSTEM)
+            return accounts.new_link(user, actor=SYSTEM)
+
+    # Django refuses queries on the thread that runs Playwright's event loop.
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda name, role=None: thread.submit(link_for, name, role).result()
+
+
+@pytest.fixture
+def sign_in(server, chromium, link_for):
     """A page on the inbox, in a browser of its own. An error in a script, or against the policy, fails the test."""
     server.start()
     errors = []
@@ -48,7 +73,7 @@ def sign_in(server, chromium):
         page = chromium.new_context(base_url=server.url).new_page()
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
-        page.goto(server.run("user", "add", name, "--role", role).stdout.split()[-1])
+        page.goto(link_for(name, role))
         page.get_by_role("button", name="Sign in as").press("Enter")
         page.wait_for_url("**/review/")
         return page

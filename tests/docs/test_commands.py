@@ -10,6 +10,7 @@ Each `sh` block runs, and must succeed. Comments that a reader does not see say 
     <!-- setup: shop -->      the folder is a copy of examples/shop, after `flowrs init`, with its .env in the shell
 
 `flowrs serve` returns once it serves, and stops the server that the page had started. Port 8000 becomes a free one.
+In a guide, `flowrs init` finds a journal that is migrated already, which saves seconds. The tutorials make their own.
 `approve TOOL` waits for a call of that tool. `approve_as USER` signs in first, which a gate with `approvers` needs.
 A page that runs the demo or sets the simulated model has no `model:`.
 """
@@ -48,6 +49,11 @@ flowrs() {
       FLOWRS_PERSON_TOKEN=$PERSON_TOKEN command flowrs "$@" --port 8000 >>"$STATE/server.log" 2>&1 &
       echo $! >"$STATE/pid"
       until curl -s -o /dev/null http://127.0.0.1:8000/healthz; do kill -0 $!; sleep 0.1; done ;;
+    init)
+      if [ "$EMPTY_JOURNAL" ] && [ ! -d flowrs-data ]; then
+        mkdir -m 700 flowrs-data && cp "$EMPTY_JOURNAL" flowrs-data/journal.db
+      fi
+      command flowrs "$@" ;;
     *) command flowrs "$@" ;;
   esac
 }
@@ -72,8 +78,6 @@ approve_as() {
 }
 """
 SHOP = f"""cp -r {ROOT}/examples/shop/. .
-mkdir flowrs-data
-cp "$EMPTY_JOURNAL" flowrs-data/journal.db
 flowrs init
 printf 'FLOWRS_AGENTS=agents\\nFLOWRS_TOOLS=shop_tools\\n' >>.env
 . ./.env"""
@@ -125,7 +129,7 @@ def test_a_pages_commands_work(page, fake, tmp_path, empty_journal):
         FLOWRS_PERSON_TOKEN=PERSON_TOKEN,
         PERSON_TOKEN=PERSON_TOKEN,
         STATE=str(tmp_path),
-        EMPTY_JOURNAL=str(empty_journal),
+        EMPTY_JOURNAL=str(empty_journal) if page.parent.name == "how-to" else "",
     )
     shell = subprocess.Popen(["bash", script], cwd=folder, env=environment, stdin=subprocess.DEVNULL, process_group=0)
     try:

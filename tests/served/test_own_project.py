@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import subprocess
+import sys
 import venv
 from contextlib import closing
 from pathlib import Path
@@ -24,15 +25,20 @@ ADD_A_CUSTOMER = (
 def shop(server):
     """The project, in the server's folder, with only Django and the SDK installed."""
     shutil.copytree(Path(__file__).parent / "shop_project", server.folder, dirs_exist_ok=True)
-    venv.create(server.folder / "venv", with_pip=True)
+    venv.create(server.folder / "venv")
 
     def python(*arguments):
         command = [server.folder / "venv/bin/python", *arguments]
         subprocess.run(command, cwd=server.folder, env=clean_environment(PYTHONPATH=""), check=True)
 
-    python("-m", "pip", "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt", ROOT / "sdk")
+    def install(package):
+        pip = [sys.executable, "-m", "pip", "--python", server.folder / "venv/bin/python"]
+        command = [*pip, "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt", package]
+        subprocess.run(command, env=clean_environment(PYTHONPATH=""), check=True)
+
+    install(ROOT / "sdk")
     python("-c", "import flowrs_sdk, importlib.util as found; assert not found.find_spec('django')")
-    python("-m", "pip", "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt", "django")
+    install("django")
     python("-m", "django", "migrate", "--run-syncdb", "--settings", "shop.settings")
     python("-m", "django", "shell", "-c", ADD_A_CUSTOMER, "--settings", "shop.settings")
     (server.folder / ".env").write_text("PAYMENTS_KEY=sk_test_1234\nFLOWRS_TOOLS_PYTHON=venv/bin/python\n")
