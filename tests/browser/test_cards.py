@@ -52,14 +52,22 @@ def test_quick_keys_select_every_item_and_the_lists_follow_others_decisions(serv
     keys(page, ["xj" * 10])
     expect(page.locator("#selected")).to_have_text("10 selected")
 
-    first, second, *_ = server.person.items()
+    first, second, third, *_ = server.person.items()
     server.person.decide(first, "reject")
     expect(page.locator(f"#row-{first['id']}")).to_contain_text("Rejected by person")
     page.get_by_role("link", name="Decided").click()
     expect(page.locator(".row")).to_have_count(1)
+
+    refreshes = []
+    page.route("**/review/*tab=decided", lambda route: refreshes.append(route))
     page.route("**/review/?tab=all", lambda route: route.abort())
+    server.person.approve(second)
+    eventually(lambda: page.title() and refreshes)  # Playwright runs a route's handler only during one of its own calls
     page.get_by_role("link", name="All open").click()
     expect(page.locator("#toasts")).to_contain_text("did not answer")
-    server.person.approve(second)
+    refreshes.pop().continue_()  # it was sent before the failure
     expect(page.locator(".row").first).to_contain_text("Approved by person")
-    expect(page.locator("#toasts")).to_be_empty()
+    expect(page.locator("#toasts")).to_contain_text("did not answer")
+    server.person.decide(third, "reject")
+    eventually(lambda: page.title() and refreshes).pop().continue_()
+    expect(page.locator("#toasts")).to_contain_text("The server is back")

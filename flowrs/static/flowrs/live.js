@@ -1,7 +1,7 @@
 // The socket only says that something changed. The page then fetches itself and renews its data-live regions and
 // its untouched editors, and nothing else: no draft or focus is touched.
 import { renewUntouchedEditors } from "./drafts.js";
-import { parse, reloadForNewUser, show } from "./navigation.js";
+import { parse, reloadForNewUser, show, toast } from "./navigation.js";
 
 const GAP_MS = 400;
 const POLL_MS = 30_000; // in case a notification is lost, and to keep "5 min ago" true
@@ -78,6 +78,7 @@ function showKeepingMenu(page) {
 
 async function fetchAndRenew() {
   const began = generation;
+  const unreachable = document.getElementById("unreachable"); // only a request sent after the failure disproves it
   // The inbox's own address shows whichever item is first, so ask for the one in view.
   const { source, address } = document.querySelector("#card, [data-source]")?.dataset ?? {};
   const response = await fetch(source ?? address ?? location.href, { redirect: "error" });
@@ -85,7 +86,7 @@ async function fetchAndRenew() {
   if (began !== generation || reloadForNewUser(page)) return;
   if (response.status === 404) return showKeepingMenu(page); // it has been deleted
   if (!response.ok) return;
-  document.getElementById("unreachable")?.remove();
+  if (unreachable?.isConnected) toast("The server is back. Check whether your last step took effect.");
   const typing = document.activeElement.matches("input");
   if (document.getElementById("nothing") && page.getElementById("card") && !typing) return showKeepingMenu(page);
   document.title = page.title;

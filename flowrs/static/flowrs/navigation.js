@@ -57,7 +57,7 @@ async function load(url, { form, submitter, body, remember = true } = {}) {
     response = await fetch(url, body && { method: "POST", body });
     page = parse(await response.text());
   } catch {
-    toast("The server did not answer. What you typed is kept.").id = "unreachable"; // live.js takes it down again
+    toast("The server did not answer. What you typed is kept.").id = "unreachable"; // live.js says when it is back
     return;
   }
   forgetCardDrafts(page);
