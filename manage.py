@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from flowrs.cli import main
+from flowrs.__main__ import main
 
 if __name__ == "__main__":
     main()

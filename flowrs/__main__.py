@@ -1,5 +1,14 @@
-"""`python -m flowrs`, which is how the supervisor starts a cluster."""
+"""Where `flowrs` and `python -m flowrs` begin."""
 
-from flowrs.cli import main
+from flowrs.core import heap
 
-main()
+
+def main() -> None:
+    heap.pause_collecting()
+    from flowrs import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,8 @@
 
 from django.apps import AppConfig
 
+from flowrs.core import heap
+
 
 class FlowrsConfig(AppConfig):
     name = "flowrs"
@@ -10,3 +12,4 @@ class FlowrsConfig(AppConfig):
         from flowrs import checks, wiring  # noqa: F401 (importing `checks` registers them)
 
         wiring.connect()
+        heap.freeze()

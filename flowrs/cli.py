@@ -1,7 +1,6 @@
 """The `flowrs` command: Django's own, with what has to happen before settings are read."""
 
 import atexit
-import gc
 import os
 import shutil
 import sqlite3
@@ -80,7 +79,6 @@ def overview() -> str:
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # at the default of 700, much of the start goes to looking for garbage
     arguments = sys.argv[1:]
     asks_for_help = bool({"-h", "--help"} & set(arguments))
     try:

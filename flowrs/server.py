@@ -13,8 +13,8 @@ from django.http import HttpRequest
 from twisted.internet import reactor as installed_reactor
 from twisted.internet.error import ReactorNotRunning
 
-from flowrs import supervisor
 from flowrs.asgi import application
+from flowrs.core import heap
 from flowrs.core.config import config
 from flowrs.core.errors import ApiError
 from flowrs.core.web import handler, middleware
@@ -102,7 +102,7 @@ class ListeningServer(Server):  # type: ignore[misc]
 def run(listener: socket.socket, ready: Callable[[], None]) -> None:
     """Serve until `stop` is called."""
     http_protocol.WebRequest = BoundedRequest
-    supervisor.freeze_heap()
+    heap.collect_and_freeze()
     ListeningServer(listener, ready).run()
 
 

@@ -5,7 +5,6 @@ share what has been imported, and a replacement starts at once. A cluster that l
 that the member held, so its whole process group is replaced.
 """
 
-import gc
 import logging
 import multiprocessing
 import os
@@ -22,7 +21,7 @@ from multiprocessing.connection import Connection, wait
 from django.core.management import CommandError
 from django.db import connections
 
-from flowrs.core import build, database, http_client
+from flowrs.core import build, database, heap, http_client
 from flowrs.core.config import config
 from journal.cluster.sentinel import ClusterSentinel
 from threads.providers.choice import providers
@@ -131,7 +130,7 @@ def _load_what_workers_share() -> None:
     for model in providers().values():
         model.price()
     connections.close_all()
-    freeze_heap()
+    heap.collect_and_freeze()
 
 
 def _run_cluster(is_wanted: Callable[[float], bool], orders: Connection, lifeline: Connection) -> None:
@@ -159,10 +158,3 @@ def _be_the_cluster(orders: Connection, lifeline: Connection) -> None:
     # At Python's default of 5 ms, busy threads would stall a slice, and the journal's lock, at each statement.
     sys.setswitchinterval(0.0005)
     ClusterSentinel(lifeline.fileno()).start()
-
-
-def freeze_heap() -> None:
-    """Hide what has been imported from the garbage collector, so that forked processes go on sharing those pages."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000)

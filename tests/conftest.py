@@ -1,5 +1,4 @@
 import fcntl
-import gc
 import logging
 import os
 import shutil
@@ -9,7 +8,7 @@ import time_machine
 from django.db import connection, transaction
 from django.test import Client, TransactionTestCase
 
-from flowrs.core import clock, rates
+from flowrs.core import clock, heap, rates
 from flowrs.core.config import Config, config
 from journal import wired
 from tests import settings
@@ -186,8 +185,7 @@ TransactionTestCase._fixture_teardown = _empty_the_tables
 
 def pytest_collection_finish():
     """Spare the garbage collector from walking all that has been imported, again and again."""
-    gc.freeze()
-    gc.set_threshold(20_000)
+    heap.freeze()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

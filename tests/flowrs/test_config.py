@@ -113,6 +113,11 @@ def test_the_command_gives_its_own_version_and_describes_its_own_commands(tmp_pa
     assert "sqlflush" not in listed
 
 
+def test_a_command_collects_garbage_once_it_has_started(tmp_path):
+    code = "import gc; print(gc.isenabled())"
+    assert flowrs("shell", "--no-imports", "-c", code, cwd=tmp_path).stdout == "True\n"
+
+
 def test_the_public_commands_leave_out_the_libraries_and_the_internal_one():
     names = public_commands().keys()
     assert names >= {"audit", "serve", "worker"}

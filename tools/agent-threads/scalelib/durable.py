@@ -93,10 +93,10 @@ def set_up(path: str) -> None:
     os.environ["FLOWRS_SECRET_KEY"] = secrets.token_hex(32)
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # for the tool host
     django.setup()
-    from flowrs import supervisor
+    from flowrs.core import heap
     from flowrs.core.database import migrate
     from toolbox.hosts import current as hosts
 
     migrate()
     hosts.start()
-    supervisor.freeze_heap()
+    heap.collect_and_freeze()
