@@ -5,7 +5,7 @@ from flowrs.core import heap
 
 def main() -> None:
     heap.pause_collecting()
-    from flowrs import cli
+    from flowrs import cli  # after the pause, since this imports much of Django
 
     cli.main()
 

@@ -12,4 +12,4 @@ class FlowrsConfig(AppConfig):
         from flowrs import checks, wiring  # noqa: F401 (importing `checks` registers them)
 
         wiring.connect()
-        heap.freeze()
+        heap.resume_collecting()

@@ -183,6 +183,10 @@ def _empty_the_tables(test_case):
 TransactionTestCase._fixture_teardown = _empty_the_tables
 
 
+def pytest_sessionstart():
+    heap.freeze()
+
+
 def pytest_collection_finish():
     """Spare the garbage collector from walking all that has been imported, again and again."""
     heap.freeze()

@@ -8,10 +8,7 @@ import os
 import shutil
 import tempfile
 
-from flowrs.core import heap
 from flowrs.core.config import Config
-
-heap.pause_collecting()
 
 AGENT_TOKEN = "agent-token-for-the-tests"
 PERSON_TOKEN = "person-token-for-the-tests"

@@ -19,6 +19,14 @@ from flowrs.core.config import BadSetting, config, wrong_folder_hint
 
 OUTAGE = (OperationalError, InterfaceError)  # the errors that mean "the database is unavailable", and not a bug
 _MIGRATION_LOCK = 0x666C6F77
+_MIGRATING = """
+from flowrs.core import heap
+heap.pause_collecting()
+import django
+django.setup()
+from flowrs.core.database import migrate
+migrate()
+"""
 
 
 def on_postgres() -> bool:
@@ -101,8 +109,7 @@ def migrate_for_a_server() -> None:
     """Migrate in another process, since migrating leaves some 20 MB in use for as long as its process lives."""
     with _as_bad_setting():
         if config().journal and is_behind():
-            code = "import django; django.setup(); from flowrs.core.database import migrate; migrate()"
-            subprocess.run([sys.executable, "-P", "-c", code], capture_output=True)
+            subprocess.run([sys.executable, "-P", "-c", _MIGRATING], capture_output=True)
     migrate()  # which meets again, and reports, whatever stopped that process
 
 

@@ -1,21 +1,28 @@
-"""Keeps the garbage collector off imported code. Walking that takes a quarter of a command's time, at start and exit."""
+"""Stops the garbage collector from scanning the objects that imports create, which takes a quarter of a command."""
 
 import gc
 
+THRESHOLD = 20_000  # new objects between collections; at Python's default of 700, collecting slows all else down
+
 
 def pause_collecting() -> None:
-    """Collect no garbage until `freeze` is called, which `flowrs/apps.py` does once the apps are loaded."""
+    """Collect no garbage until Django has loaded the apps. `flowrs/apps.py` then calls `resume_collecting`."""
     gc.disable()
 
 
+def resume_collecting() -> None:
+    if not gc.isenabled():
+        freeze()
+        gc.enable()
+
+
 def freeze() -> None:
-    """Hide all that exists now from the collector. Forked processes then also go on sharing its pages."""
+    """Hide every existing object from the collector, and collect less often. Forks then go on sharing those pages."""
     gc.freeze()
-    gc.set_threshold(20_000)
-    gc.enable()
+    gc.set_threshold(THRESHOLD)
 
 
 def collect_and_freeze() -> None:
-    """For a process that will live long, and so should not keep the garbage of its start."""
+    """Freeze the heap of a process that will live long, and so should not keep the garbage of its start."""
     gc.collect()
     freeze()

@@ -48,10 +48,10 @@ def chromium(launched_chromium):
 
 
 @pytest.fixture
-def link_for(server, django_db_blocker):
+def add_user(server, django_db_blocker):
     """Add a user to the server's journal and return their sign-in link, without the seconds that a command takes."""
 
-    def link_for(name, role):
+    def add(name, role):
         journal = storage.database(config().model_copy(update={"journal": server.settings["FLOWRS_JOURNAL"]}))
         connections["default"] = ConnectionHandler({"default": journal})["default"]  # for this thread alone
         with django_db_blocker.unblock(), closing(connections["default"]):
@@ -60,11 +60,11 @@ def link_for(server, django_db_blocker):
 
     # Django refuses queries on the thread that runs Playwright's event loop.
     with ThreadPoolExecutor(1) as thread:
-        yield lambda name, role=None: thread.submit(link_for, name, role).result()
+        yield lambda name, role: thread.submit(add, name, role).result()
 
 
 @pytest.fixture
-def sign_in(server, chromium, link_for):
+def sign_in(server, chromium, add_user):
     """A page on the inbox, in a browser of its own. An error in a script, or against the policy, fails the test."""
     server.start()
     errors = []
@@ -73,7 +73,7 @@ def sign_in(server, chromium, link_for):
         page = chromium.new_context(base_url=server.url).new_page()
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
-        page.goto(link_for(name, role))
+        page.goto(add_user(name, role))
         page.get_by_role("button", name="Sign in as").press("Enter")
         page.wait_for_url("**/review/")
         return page

@@ -52,12 +52,19 @@ def test_quick_keys_select_every_item_and_the_lists_follow_others_decisions(serv
     keys(page, ["xj" * 10])
     expect(page.locator("#selected")).to_have_text("10 selected")
 
-    first, second, third, *_ = server.person.items()
+    first, second, *_ = server.person.items()
     server.person.decide(first, "reject")
     expect(page.locator(f"#row-{first['id']}")).to_contain_text("Rejected by person")
     page.get_by_role("link", name="Decided").click()
     expect(page.locator(".row")).to_have_count(1)
+    server.person.approve(second)
+    expect(page.locator(".row").first).to_contain_text("Approved by person")
 
+
+def test_the_notice_of_a_failed_request_stays_until_a_later_one_is_answered(server, sign_in, file):
+    page, (first, second, third) = sign_in(), [file("refund") for _ in range(3)]
+    server.person.decide(first, "reject")
+    page.goto("/review/?tab=decided")
     refreshes = []
     page.route("**/review/*tab=decided", lambda route: refreshes.append(route))
     page.route("**/review/?tab=all", lambda route: route.abort())

@@ -10,7 +10,7 @@ Each `sh` block runs, and must succeed. Comments that a reader does not see say 
     <!-- setup: shop -->      the folder is a copy of examples/shop, after `flowrs init`, with its .env in the shell
 
 `flowrs serve` returns once it serves, and stops the server that the page had started. Port 8000 becomes a free one.
-In a guide, `flowrs init` finds a journal that is migrated already, which saves seconds. The tutorials make their own.
+In docs/how-to, `flowrs init` finds a journal that is migrated already, which saves seconds. Other pages make their own.
 `approve TOOL` waits for a call of that tool. `approve_as USER` signs in first, which a gate with `approvers` needs.
 A page that runs the demo or sets the simulated model has no `model:`.
 """

@@ -78,7 +78,8 @@ function showKeepingMenu(page) {
 
 async function fetchAndRenew() {
   const began = generation;
-  const unreachable = document.getElementById("unreachable"); // only a request sent after the failure disproves it
+  // Read before the fetch, since only a request that is sent after a failure shows that the server is back.
+  const unreachable = document.getElementById("unreachable");
   // The inbox's own address shows whichever item is first, so ask for the one in view.
   const { source, address } = document.querySelector("#card, [data-source]")?.dataset ?? {};
   const response = await fetch(source ?? address ?? location.href, { redirect: "error" });
@@ -86,7 +87,7 @@ async function fetchAndRenew() {
   if (began !== generation || reloadForNewUser(page)) return;
   if (response.status === 404) return showKeepingMenu(page); // it has been deleted
   if (!response.ok) return;
-  if (unreachable?.isConnected) toast("The server is back. Check whether your last step took effect.");
+  if (unreachable?.isConnected) toast("The server is back, but your last step got no answer.");
   const typing = document.activeElement.matches("input");
   if (document.getElementById("nothing") && page.getElementById("card") && !typing) return showKeepingMenu(page);
   document.title = page.title;
