@@ -78,3 +78,16 @@ def test_the_notice_of_a_failed_request_stays_until_a_later_one_is_answered(serv
     server.person.decide(third, "reject")
     eventually(lambda: page.title() and refreshes).pop().continue_()
     expect(page.locator("#toasts")).to_contain_text("The server is back")
+
+
+def test_a_failed_step_back_keeps_the_address_and_its_notice_outlasts_the_first_item(server, sign_in, file):
+    page = sign_in()
+    page.get_by_role("link", name="All open").click()
+    page.wait_for_url("**/review/?tab=all")
+    page.route("**/review/", lambda route: route.abort())
+    page.evaluate("history.back()")
+    expect(page.locator("#toasts .error")).to_be_visible()
+    expect(page).to_have_url(f"{server.url}/review/?tab=all")
+    file("refund")
+    expect(page.locator("#card")).to_contain_text("refund")
+    expect(page.locator("#toasts")).to_contain_text("The server is back")

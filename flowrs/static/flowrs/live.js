@@ -67,9 +67,10 @@ export function followingTheEnd(change) {
   if (follows && end() !== before) scrollTo({ top: document.body.scrollHeight });
 }
 
-// Shows a page that the reader did not navigate to, and keeps any menu that they have open.
+// Shows a page that the reader did not navigate to, and keeps any error notice and any menu that they have open.
 function showKeepingMenu(page) {
   const [menu, focused] = [document.querySelector(".top .menu[open]"), document.activeElement];
+  page.getElementById("toasts").prepend(...document.querySelectorAll("#toasts .error"));
   show(page);
   if (!menu) return;
   document.querySelector(".top .menu")?.replaceWith(menu);
@@ -87,7 +88,7 @@ async function fetchAndRenew() {
   if (began !== generation || reloadForNewUser(page)) return;
   if (response.status === 404) return showKeepingMenu(page); // it has been deleted
   if (!response.ok) return;
-  if (unreachable?.isConnected) toast("The server is back, but your last step got no answer.");
+  if (unreachable?.isConnected) toast("The server is back. Check whether your last step took effect.");
   const typing = document.activeElement.matches("input");
   if (document.getElementById("nothing") && page.getElementById("card") && !typing) return showKeepingMenu(page);
   document.title = page.title;

@@ -58,6 +58,8 @@ async function load(url, { form, submitter, body, remember = true } = {}) {
     page = parse(await response.text());
   } catch {
     toast("The server did not answer. What you typed is kept.").id = "unreachable"; // live.js says when it is back
+    // Back and Forward have already changed the address, but the page stays.
+    if (requestNumber === latest && location.pathname + location.search !== here) history.pushState(null, "", here);
     return;
   }
   forgetCardDrafts(page);
