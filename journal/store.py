@@ -151,19 +151,21 @@ def load(task: str) -> TaskSnapshot | None:
 
 
 def due(build: str, count: int, *, fairly: bool) -> list[Due]:
-    """The first `count` of all the due tasks. This only reads, so that an idle server takes no write lock.
+    """The first `count` due tasks. This only reads, so that an idle server takes no write lock.
 
-    With `fairly` the owners take turns, and so do each owner's fairness keys. That sorts the due tasks three times.
+    With `fairly` the owners take turns, and so do each owner's fairness keys. That reads all the tasks that are due.
     """
     now, columns = clock.now(), "id, claim, attempts, run_at"
     order = "run_at, created_at"  # tasks that were woken together have the same `run_at`
-    source = f"journal_task WHERE {_DUE} ORDER BY {order}"
     if fairly:
         place = f"ROW_NUMBER() OVER (PARTITION BY fairness_key ORDER BY {order})"
         turn = f"ROW_NUMBER() OVER (PARTITION BY owner ORDER BY place, {order})"
         placed = f"SELECT {columns}, created_at, owner, {place} AS place FROM journal_task WHERE {_DUE}"
-        source = f"({placed}) AS due ORDER BY {turn}, {order}"
-    rows = sql.rows(f"SELECT {columns} FROM {source} LIMIT %s", build, ANY_BUILD, now, now, count)
+        source = f"({placed}) AS due ORDER BY {turn}, {order} LIMIT %s"
+    else:  # chosen by `run_at` alone, so that SQLite stops early in its index
+        first = f"SELECT {columns}, created_at FROM journal_task WHERE {_DUE} ORDER BY run_at LIMIT %s"
+        source = f"({first}) AS due ORDER BY {order}"
+    rows = sql.rows(f"SELECT {columns} FROM {source}", build, ANY_BUILD, now, now, count)
     return [Due(id, version, attempts, clock.aware(since)) for id, version, attempts, since in rows]
 
 
